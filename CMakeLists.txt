@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(unseen VERSION 0.1.0 LANGUAGES CXX)
+
+option(UNSEEN_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(PkgConfig REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(ZLIB REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
+pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips>=8.14)
+pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
+include(cmake/Wheels.cmake)
+include(cmake/Embed.cmake)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/unseen/*.cpp)
+add_library(unseen STATIC ${library_sources})
+target_include_directories(unseen PUBLIC src)
+target_include_directories(unseen SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
+target_compile_options(unseen PUBLIC -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+target_link_libraries(unseen
+  PUBLIC torch::cpu nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)
+target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
+
+# These define macros that change what the precompiled headers would expand to.
+file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp src/unseen/core/format.cpp)
+set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# Loops over rows of distances rely on the auto-vectoriser.
+set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+
+embed_text(unseen version TEXT ${PROJECT_VERSION})
+embed_text(unseen report_css FILE src/unseen/report/assets/report.css)
+embed_text(unseen report_js FILE src/unseen/report/assets/report.js)
+embed_imagenet_classes(unseen)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(unseen_cli ${cli_sources})
+set_target_properties(unseen_cli PROPERTIES OUTPUT_NAME unseen)
+target_link_libraries(unseen_cli PRIVATE unseen CLI11::CLI11)
+
+if(UNSEEN_TESTS)
+  add_subdirectory(tests)
+endif()

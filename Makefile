@@ -1,0 +1,38 @@
+PYTHON := .venv/bin/python
+JOBS ?= $(shell nproc)
+
+.PHONY: build demo test bench lint format clean
+
+# $(call compile,level of set-up,CMake options,targets)
+define compile
+	@scripts/setup.sh $(1)
+	@cmake -S . -B build -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) $(2) >/dev/null
+	@cmake --build build --parallel $(JOBS) --target $(3)
+endef
+
+build:
+	$(call compile,build,,unseen_cli)
+
+demo: build
+	build/bin/unseen layers facebook/dinov2-small /usr/share/datasets/fashion-mnist \
+	  --per-class 50 --class-map examples/fashion-mnist-classes.csv --out build/demo
+
+test:
+	$(call compile,test,-DUNSEEN_TESTS=ON,all)
+	build/bin/unit_tests --gtest_brief=1
+	$(PYTHON) -m pytest
+
+bench:
+	$(call compile,test,,unseen_cli)
+	$(PYTHON) bench/layers_job.py $(ARGS)
+
+lint:
+	$(call compile,lint,-DUNSEEN_TESTS=ON,all)
+	$(PYTHON) scripts/lint.py
+
+format:
+	@scripts/setup.sh lint
+	$(PYTHON) scripts/lint.py --fix
+
+clean:
+	rm -rf build

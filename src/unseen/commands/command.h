@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "unseen/commands/context.h"
+#include "unseen/report/result.h"
+
+namespace unseen {
+
+/// A command's options, and what it does with them.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual void describe(Fields& fields) = 0;
+  virtual Result run(Context& context) const = 0;
+};
+
+struct CommandInfo {
+  std::string name;
+  std::string summary;
+  std::string example;
+  bool runs_model = true;
+  Strings files;  ///< The tables and charts that `--out DIR` may write. A command with none has no report.
+  std::unique_ptr<Command> (*make)() = nullptr;
+};
+
+template <class T>
+std::unique_ptr<Command> make_command() {
+  return std::make_unique<T>();
+}
+
+const std::vector<CommandInfo>& commands();
+
+CommandInfo layers_command();
+CommandInfo features_command();
+CommandInfo evaluate_command();
+CommandInfo list_command();
+
+}  // namespace unseen

@@ -1,0 +1,67 @@
+#include "unseen/commands/context.h"
+
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+/// The last two parts of a path, which is what tells one model or data set from another.
+std::string short_path(const std::string& path) {
+  Strings parts = split(path, '/');
+  std::erase(parts, "");
+  return parts.size() > 2 ? joined({parts.end() - 2, parts.end()}, "/") : path;
+}
+
+}  // namespace
+
+void Inputs::describe(Fields& fields, bool required) {
+  fields.add("model", &model, "A Hugging Face id, or a checkpoint's folder").positional().is_required = required;
+  fields.add("data", &data, "A folder of classes or of splits, a CSV list, or an IDX file").positional().is_required =
+      required;
+  data_options.describe(fields);
+  model_options.describe(fields);
+}
+
+at::Tensor Context::thumbnails(const Dataset& data, const Strings& names, int64_t side) const {
+  const Recipe square = {.shorter_side = side, .filter = Filter::bicubic, .input = {side, side}};
+  at::Tensor pictures = at::empty({std::ssize(names), side, side, 3}, at::kByte).zero_();
+  const Strings& all = data.catalog().names;
+  runtime.for_each(std::ssize(names), [&](int64_t i) {
+    try {
+      pictures[i].copy_(
+          square.frame(data.load(std::ranges::lower_bound(all, names[i]) - all.begin()).tensors.at("image")));
+    } catch (const Error&) {
+      pictures[i].fill_(128);  // A picture that has gone since the pass is not worth losing the result for.
+    }
+  });
+  return pictures;
+}
+
+Result describe_features(const Features& features) {
+  const Catalog& catalog = features.catalog;
+  Result result = {.notes = catalog.notes, .run = features.origin};
+  result.subject = sformat("{} on {}{}: {}{}", short_path(features.origin.value("model", "")),
+                           short_path(features.origin.value("data", "")),
+                           catalog.split.empty() ? "" : " (" + catalog.split + ")", counted(catalog.size(), "image"),
+                           catalog.classes.empty() ? "" : " in " + counted(std::ssize(catalog.classes), "class"));
+  result.values = {{"found", catalog.size() + std::ssize(catalog.skipped)},
+                   {"samples", catalog.size()},
+                   {"skipped", catalog.skipped},
+                   {"classes", catalog.classes}};
+  if (!catalog.skipped.empty()) {
+    Strings reasons;
+    for (const Skipped& item : catalog.skipped) reasons.push_back(sformat("{} ({})", item.name, item.reason));
+    result.notes.push_back(sformat("Skipped {} of the {} found: {}.", with_commas(std::ssize(reasons)),
+                                   counted(result.values["found"], "image"), listed(reasons, 5)));
+  }
+  return result;
+}
+
+Section skipped_section(const Catalog& catalog) {
+  if (catalog.skipped.empty()) return {};
+  Table table = {.id = "skipped", .columns = {{"path", "image"}, {"reason", "why"}}};
+  for (const Skipped& item : catalog.skipped) table.rows.push_back({{item.name}, {item.reason}});
+  return {"Skipped images", "These are in no score.", {table}};
+}
+
+}  // namespace unseen

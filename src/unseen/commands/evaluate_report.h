@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "unseen/commands/context.h"
+#include "unseen/metrics/classification.h"
+
+namespace unseen {
+
+/// A classifier's answers on a data set.
+struct Evaluation {
+  HeadClasses head;
+  std::vector<ClassMatch> matches;  ///< For each class of the data.
+  Indices truth;                    ///< For each row, the right output.
+  std::vector<Prediction> predictions;
+
+  /// 1 for each row whose class is among the `top` outputs, else 0.
+  std::vector<double> right(int64_t top = 1) const;
+};
+
+/// Adds the values and sections that break an evaluation down: by class, by confusion, and by image.
+void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data, const Context& context,
+                   Result& result);
+
+}  // namespace unseen

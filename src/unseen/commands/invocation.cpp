@@ -1,0 +1,67 @@
+#include "unseen/commands/invocation.h"
+
+#include <torch/headeronly/version.h>
+
+#include <chrono>
+
+#include "unseen/core/embedded.h"
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+const CommandInfo* find_command(const std::string& name) {
+  Strings names;
+  for (const CommandInfo& info : commands()) {
+    if (info.name == name) return &info;
+    names.push_back(info.name);
+  }
+  throw Error("", sformat("there is no command '{}'", name),
+              suggestion(name, names) + "the commands are " + listed(names, names.size()));
+}
+
+}  // namespace
+
+const std::vector<CommandInfo>& commands() {
+  static const std::vector<CommandInfo> all = {layers_command(), features_command(), evaluate_command(),
+                                               list_command()};
+  return all;
+}
+
+Invocation::Invocation(const std::string& name) : info_(find_command(name)), command_(info_->make()) {
+  if (!info_->files.empty()) {
+    fields_.add("out", &out_, "Folder for result.json, CSV tables, SVG charts and report.html").shown_as("DIR");
+  }
+  command_->describe(fields_);
+  if (!info_->runs_model) return;
+  context_.pass.describe(fields_);
+  fields_.add("seed", &seed_, "Seed of every random choice");
+  fields_.add("threads", &threads_, "By default, as many as there are CPUs to use").between(0, 1024);
+}
+
+Result Invocation::run(const ProgressSink& progress) {
+  const auto start = std::chrono::steady_clock::now();
+  fields_.validate();
+  if (!out_.empty()) folder_.emplace(out_, info_->files);
+  context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
+  context_.wants_report = folder_.has_value();
+
+  Result result = command_->run(context_);
+  result.command = info_->name;
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  result.run.update({{"seed", seed_},
+                     {"threads", context_.runtime.threads},
+                     {"seconds", std::round(elapsed.count() * 100) / 100},
+                     {"version", embedded::version},
+                     {"torch_version", TORCH_VERSION},
+                     {"options", fields_.values()}});
+  return result;
+}
+
+std::optional<fs::path> Invocation::save(const Result& result) const {
+  if (!folder_) return std::nullopt;
+  folder_->save(result);
+  return folder_->report();
+}
+
+}  // namespace unseen

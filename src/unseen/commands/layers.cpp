@@ -1,0 +1,130 @@
+#include "unseen/commands/command.h"
+#include "unseen/commands/layers_report.h"
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+Labels labels_of(const Catalog& catalog) { return Labels(catalog.labels, catalog.groups); }
+
+void require_scorable(const ScoredClasses& part) {
+  const Catalog& catalog = part.catalog;
+  if (catalog.classes.size() < 2) {
+    throw Error(
+        part.name.empty() ? catalog.source : "--unseen",
+        sformat("there is only one class, '{}', and nothing to separate it from", catalog.classes.at(0)),
+        part.name.empty() ? "give two or more classes, each in a folder of its own" : "name two or more classes");
+  }
+  if (!can_score(labels_of(catalog))) {
+    const char* unit = catalog.groups.empty() ? "images" : "groups";
+    throw Error(
+        catalog.source,
+        sformat("fewer than two of its {}classes have two or more {}", part.name.empty() ? "" : "unseen ", unit),
+        sformat("give at least two {} of each class; 50 or more images make the scores steady", unit));
+  }
+}
+
+class LayersCommand final : public Command {
+ public:
+  void describe(Fields& fields) override {
+    fields.add("unseen", &unseen_, "Score these classes and the others side by side");
+    fields.add("features", &features_file_, "A file from `unseen features`, in place of MODEL and DATA")
+        .shown_as("FILE");
+    pooling_.describe(fields);
+    scoring_.describe(fields);
+    inputs_.describe(fields, /*required=*/false);
+  }
+
+  Result run(Context& context) const override {
+    std::unique_ptr<Dataset> data;
+    Features features;
+    if (features_file_.empty()) {
+      if (inputs_.data.empty()) {
+        throw Error("", inputs_.model.empty() ? "MODEL and DATA are missing" : "DATA is missing",
+                    "run `unseen layers MODEL DATA`, or `unseen layers --features FILE`");
+      }
+      data = context.dataset(inputs_);
+      divide(data->catalog(), first_indices(data->catalog().size()));  // Fails now rather than after the pass.
+      const auto model = context.model(inputs_);
+      features = context.features(*model, *data, {pooled_layers(model->info(), pooling_)});
+    } else {
+      refuse_pass_options();
+      features = load_features(features_file_);
+    }
+    // A convolutional network's head reads its last stage as it is.
+    const std::vector<LayerFeatures>& all = features.layers;
+    if (all.size() > 1 && all.back().name == embedding_name && all.back().values.equal(all.end()[-2].values)) {
+      features.layers.pop_back();
+    }
+
+    const Selection selection = data ? Selection() : inputs_.data_options.selection;
+    const Indices rows = selection.rows(features.catalog, context.runtime.seed);
+    features.catalog = features.catalog.subset(rows);
+    std::vector<ScoredClasses> parts = divide(features.catalog, rows);
+    if (parts.size() == 1 && !unseen_.empty())
+      features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
+    std::vector<at::Tensor> layers(all.size());
+    std::ranges::transform(all, layers.begin(), &LayerFeatures::values);
+    for (ScoredClasses& part : parts) {
+      part.scores = score_layers(layers, part.rows, labels_of(part.catalog), scoring_, context.runtime,
+                                 part.name.empty() ? "Scoring layers" : sformat("Scoring {} classes", part.name));
+    }
+    return report_layers(features, parts, data.get(), context);
+  }
+
+ private:
+  /// The sets of classes to score. `feature_rows` says where each row of the catalog is among the features.
+  std::vector<ScoredClasses> divide(const Catalog& catalog, const Indices& feature_rows) const {
+    const Indices held_out = catalog.find_classes(unseen_, "--unseen");
+    const auto part = [&](std::string name, bool is_held_out) {
+      const Indices rows = indices_where(
+          catalog.size(), [&](int64_t row) { return contains(held_out, catalog.labels[row]) == is_held_out; });
+      return ScoredClasses{std::move(name), gathered(feature_rows, rows), catalog.subset(rows)};
+    };
+    std::vector<ScoredClasses> parts = {unseen_.empty() ? part("", false) : part("unseen", true)};
+    require_scorable(parts.front());
+    if (unseen_.empty()) return parts;
+    if (ScoredClasses seen = part("seen", false); can_score(labels_of(seen.catalog))) parts.push_back(std::move(seen));
+    return parts;
+  }
+
+  /// Saved features are already pooled and chosen, so these options would silently do nothing.
+  void refuse_pass_options() const {
+    const auto settings = [](Inputs inputs, PoolOptions pooling) {
+      inputs.data_options.selection = {};
+      Fields fields;
+      inputs.describe(fields);
+      pooling.describe(fields);
+      std::map<std::string, Json> by_flag;
+      const Json values = fields.values();
+      for (const Field& field : fields.all()) by_flag[field.flag()] = values[field.name];
+      return by_flag;
+    };
+    const std::map<std::string, Json> usual = settings({}, {});
+    for (const auto& [flag, value] : settings(inputs_, pooling_)) {
+      if (value == usual.at(flag)) continue;
+      throw Error("--features", sformat("{} has no effect on features that are already saved", flag),
+                  "leave it out here, and give it to `unseen features`");
+    }
+  }
+
+  Inputs inputs_;
+  PoolOptions pooling_;
+  SeparabilityOptions scoring_;
+  Strings unseen_;
+  std::string features_file_;
+};
+
+}  // namespace
+
+CommandInfo layers_command() {
+  Strings files = {"layers.csv", "samples.csv", "skipped.csv", "charts/pca.svg"};
+  for (const IndexInfo& index : separability_indices()) files.push_back("charts/" + index.name + ".svg");
+  return {.name = "layers",
+          .summary = "Find the layer that best separates the classes",
+          .example = "unseen layers facebook/dinov2-small photos/ --out report/",
+          .files = files,
+          .make = make_command<LayersCommand>};
+}
+
+}  // namespace unseen

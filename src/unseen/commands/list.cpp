@@ -1,0 +1,40 @@
+#include "unseen/commands/command.h"
+#include "unseen/metrics/separability.h"
+#include "unseen/models/architecture.h"
+
+namespace unseen {
+namespace {
+
+class ListCommand final : public Command {
+ public:
+  void describe(Fields& /*fields*/) override {}
+
+  Result run(Context& /*context*/) const override {
+    Result result = {.verdict = "MODEL is the Hugging Face id or the folder of any checkpoint of these architectures."};
+    Table indices = {.reach = Reach::terminal, .columns = {{"", "index"}, {"", "what it measures"}}};
+    for (const IndexInfo& index : separability_indices()) {
+      indices.rows.push_back({{index.name}, {index.meaning}});
+      result.values["indices"].push_back({{"name", index.name}, {"meaning", index.meaning}});
+    }
+    Table models = {.reach = Reach::terminal,
+                    .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
+    for (const Architecture& known : architectures()) {
+      models.rows.push_back({{known.title}, {known.library}, {known.example}, {joined(known.types, " ")}});
+      result.values["models"].push_back(
+          {{"name", known.title}, {"library", known.library}, {"types", known.types}, {"example", known.example}});
+    }
+    result.sections = {{.blocks = {indices, models}}};
+    return result;
+  }
+};
+
+}  // namespace
+
+CommandInfo list_command() {
+  return {.name = "list",
+          .summary = "The supported architectures and indices",
+          .runs_model = false,
+          .make = make_command<ListCommand>};
+}
+
+}  // namespace unseen

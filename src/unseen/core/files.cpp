@@ -1,0 +1,143 @@
+#include "unseen/core/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "unseen/core/format.h"
+#include "unseen/core/interrupt.h"
+#include "unseen/core/text.h"
+
+namespace unseen {
+namespace {
+
+Error failure(const fs::path& path, std::string_view action, const std::error_code& code) {
+  std::string remedy = "check the path and its permissions";
+  if (code == std::errc::no_such_file_or_directory) remedy = "check the path";
+  if (code == std::errc::no_space_on_device) remedy = "free some space there, or choose another place";
+  return {path, sformat("cannot {}: {}", action, code.message()), remedy};
+}
+
+Mapping map(const File& file, const fs::path& path, int sharing) {
+  const size_t size = file.size();
+  if (size == 0) return {};
+  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, sharing | MAP_NORESERVE, file.descriptor(), 0);
+  if (address == MAP_FAILED) throw system_failure(path, "map it into memory");
+  return {{static_cast<char*>(address), [size](char* data) { munmap(data, size); }}, size};
+}
+
+fs::path unique_path(const fs::path& folder) {
+  std::random_device entropy;
+  return folder / sformat(".unseen-{:08x}{:08x}.tmp", entropy(), entropy());
+}
+
+fs::path draft_beside(const fs::path& path) {
+  const fs::path folder = fs::absolute(path).parent_path();
+  create_folder(folder);
+  if (access(folder.c_str(), W_OK) != 0) throw system_failure(path, "write it");
+  return unique_path(folder);
+}
+
+}  // namespace
+
+Error system_failure(const fs::path& path, std::string_view action) {
+  return failure(path, action, {errno, std::generic_category()});
+}
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (descriptor_ < 0) throw system_failure(path_, (flags & O_CREAT) != 0 ? "write it" : "open it");
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    throw Error(path_, "it is not a regular file", "give the path of a file");
+  }
+}
+
+File::~File() { close(descriptor_); }
+
+size_t File::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) throw system_failure(path_, "read it");
+  return status.st_size;
+}
+
+void File::write(std::string_view bytes) const {
+  constexpr size_t step = 64 << 20;
+  while (!bytes.empty()) {
+    check_interrupt();
+    const ssize_t written = ::write(descriptor_, bytes.data(), std::min(bytes.size(), step));
+    if (written < 0) throw system_failure(path_, "write it");
+    bytes.remove_prefix(written);
+  }
+}
+
+Mapping map_file(const fs::path& path) { return map(File(path, O_RDONLY), path, MAP_PRIVATE); }
+
+Mapping map_scratch(size_t size) {
+  // Not /tmp, which is often held in memory.
+  const fs::path folder = environment("TMPDIR").value_or("/var/tmp");
+  const fs::path path = unique_path(folder);
+  const File file(path, O_RDWR | O_CREAT | O_EXCL);
+  fs::remove(path);
+  if (size > 0 && posix_fallocate(file.descriptor(), 0, static_cast<off_t>(size)) != 0) {
+    throw Error(folder, sformat("this run needs {} of temporary space, which is not free there", byte_size(size)),
+                "set TMPDIR to a larger disk, or use fewer images (--per-class)");
+  }
+  return map(file, folder, MAP_SHARED);
+}
+
+std::string read_file(const fs::path& path, size_t limit) {
+  const File file(path, O_RDONLY);
+  const size_t size = file.size();
+  if (size > limit) {
+    throw Error(path, sformat("it holds {}, and the limit for such a file is {}", byte_size(size), byte_size(limit)),
+                "check that this is the file you meant");
+  }
+  std::string bytes(size, '\0');
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = read(file.descriptor(), bytes.data() + done, bytes.size() - done);
+    if (count < 0) throw system_failure(path, "read it");
+    if (count == 0) bytes.resize(done);
+    done += count;
+  }
+  return bytes;
+}
+
+void create_folder(const fs::path& folder) {
+  std::error_code code;
+  fs::create_directories(folder, code);
+  if (code) throw failure(folder, "create the folder", code);
+}
+
+AtomicFile::AtomicFile(const fs::path& path)
+    : path_(path), draft_(draft_beside(path)), file_(draft_, O_WRONLY | O_CREAT | O_EXCL) {}
+
+AtomicFile::~AtomicFile() { unlink(draft_.c_str()); }
+
+void AtomicFile::write(std::string_view bytes) { file_.write(bytes); }
+
+void AtomicFile::commit() {
+  if (fsync(file_.descriptor()) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
+    throw system_failure(path_, "write it");
+  }
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+void require_writable(const fs::path& path) {
+  fs::path folder = fs::absolute(path).parent_path();
+  std::error_code ignored;
+  while (!fs::exists(folder, ignored)) folder = folder.parent_path();
+  if (!fs::is_directory(folder)) throw Error(folder, "it is a file, not a folder", "choose another place to write");
+  if (access(folder.c_str(), W_OK) != 0) throw system_failure(folder, "write there");
+}
+
+}  // namespace unseen

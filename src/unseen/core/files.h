@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "unseen/core/error.h"
+
+namespace unseen {
+
+namespace fs = std::filesystem;
+
+/// An Error for the system call that has just failed: "cannot <action>: <what errno says>".
+Error system_failure(const fs::path& path, std::string_view action);
+
+/// An open file, closed on destruction.
+class File {
+ public:
+  /// `flags` are those of open(2). Anything but a regular file is refused, since reading a pipe may never end.
+  File(fs::path path, int flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  size_t size() const;
+  void write(std::string_view bytes) const;
+
+ private:
+  fs::path path_;
+  int descriptor_;
+};
+
+/// Memory that is backed by a file. Changes to it never reach a file that the user can see.
+struct Mapping {
+  std::shared_ptr<char> data;
+  size_t size = 0;
+
+  std::string_view view() const { return {data.get(), size}; }
+};
+
+Mapping map_file(const fs::path& path);
+/// Zeroed space in a nameless file under TMPDIR, which the system pages out as needed. The space is reserved at once.
+Mapping map_scratch(size_t size);
+
+/// The whole file. One that is larger than `limit` bytes is refused.
+std::string read_file(const fs::path& path, size_t limit);
+
+void create_folder(const fs::path& folder);
+
+/// A file that appears under its name whole or not at all. Its folder is created.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const fs::path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  fs::path path_;
+  fs::path draft_;
+  File file_;
+};
+
+void write_file(const fs::path& path, std::string_view bytes);
+
+/// Throws now what writing `path` would throw after a long run.
+void require_writable(const fs::path& path);
+
+}  // namespace unseen

@@ -1,0 +1,86 @@
+#include "unseen/core/options.h"
+
+#include "unseen/core/error.h"
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+void check(const Field&, bool) {}
+
+void check(const Field& field, int64_t value) {
+  if (value >= field.least && value <= field.most) return;
+  const bool low = value < field.least;
+  throw Error(field.flag(), sformat("{} is too {}", value, low ? "small" : "large"),
+              low ? sformat("give {} or more", field.least) : sformat("give at most {}", field.most));
+}
+
+void check(const Field& field, std::string& value) {
+  if (field.is_required && value.empty()) {
+    throw Error("", field.flag() + " is missing", sformat("give {}: {}", field.flag(), field.help));
+  }
+  if (field.choices.empty()) return;
+  const auto choice = std::ranges::find(field.choices, folded(value), folded);
+  if (choice == field.choices.end()) {
+    throw Error(field.flag(), sformat("'{}' is not one of its values", value),
+                suggestion(value, field.choices) + "choose from " + joined(field.choices, ", "));
+  }
+  value = *choice;
+}
+
+void check(const Field& field, Strings& values) {
+  for (std::string& value : values) value = std::string(trimmed(value));
+  std::erase(values, "");
+  for (std::string& value : values) check(field, value);
+}
+
+}  // namespace
+
+Field& Field::shown_as(std::string text) {
+  placeholder = std::move(text);
+  return *this;
+}
+
+Field& Field::one_of(Strings names) {
+  choices = std::move(names);
+  return shown_as(joined(choices, "|"));
+}
+
+Field& Field::between(int64_t low, int64_t high) {
+  least = low;
+  most = high;
+  return *this;
+}
+
+Field& Field::positional() {
+  is_positional = true;
+  return *this;
+}
+
+Field& Field::required() {
+  is_required = true;
+  return *this;
+}
+
+std::string Field::flag() const {
+  if (!is_positional) return "--" + replaced(name, "_", "-");
+  std::string upper = name;
+  std::ranges::transform(upper, upper.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  return upper;
+}
+
+Field& Fields::add(std::string name, Field::Target target, std::string help) {
+  return fields_.emplace_back(Field{.name = std::move(name), .target = target, .help = std::move(help)});
+}
+
+void Fields::validate() const {
+  for (const Field& field : fields_) std::visit([&](auto* value) { check(field, *value); }, field.target);
+}
+
+Json Fields::values() const {
+  Json values = Json::object();
+  for (const Field& field : fields_) std::visit([&](auto* value) { values[field.name] = *value; }, field.target);
+  return values;
+}
+
+}  // namespace unseen

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace unseen {
+
+/// A seed of its own for each `purpose`, so that no result depends on the order in which work is done.
+inline uint64_t derive_seed(uint64_t seed, std::string_view purpose) {
+  for (const char byte : purpose) {  // One SplitMix64 step per byte.
+    seed += 0x9e3779b97f4a7c15 + static_cast<uint8_t>(byte);
+    seed = (seed ^ (seed >> 30)) * 0xbf58476d1ce4e5b9;
+    seed = (seed ^ (seed >> 27)) * 0x94d049bb133111eb;
+    seed ^= seed >> 31;
+  }
+  return seed;
+}
+
+/// Gives the same numbers with every standard library, which the standard's distributions do not.
+class Random {
+ public:
+  Random(uint64_t seed, std::string_view purpose) : engine_(derive_seed(seed, purpose)) {}
+
+  /// In [0, 1).
+  double uniform() { return static_cast<double>(engine_() >> 11) * 0x1p-53; }
+  /// In [0, count).
+  int64_t below(int64_t count) { return static_cast<int64_t>(uniform() * static_cast<double>(count)); }
+
+  template <class T>
+  void shuffle(std::vector<T>& items) {
+    for (auto i = std::ssize(items); i > 1; --i) std::swap(items[i - 1], items[below(i)]);
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace unseen

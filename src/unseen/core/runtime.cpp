@@ -1,0 +1,74 @@
+#include "unseen/core/runtime.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/GradMode.h>
+#include <omp.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <mutex>
+
+#include "unseen/core/interrupt.h"
+
+namespace unseen {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The quota set on one cgroup folder, in CPUs, under version 2 or version 1.
+double cpu_quota(const fs::path& folder) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
+    std::ifstream(folder / "cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder / "cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : HUGE_VAL;
+}
+
+}  // namespace
+
+int64_t available_cpus(const fs::path& cgroup_root) {
+  cpu_set_t mask;
+  const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : omp_get_num_procs();
+  double cpus = std::min<double>(allowed, cpu_quota(cgroup_root));
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (fs::path group = line.substr(4); !group.empty(); group = group.parent_path()) {
+      cpus = std::min(cpus, cpu_quota(cgroup_root / group));
+    }
+  }
+  return std::max<int64_t>(1, std::llround(cpus));
+}
+
+void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) const {
+  std::atomic<int64_t> next = 0;
+  std::mutex mutex;
+  std::exception_ptr failure;
+  int64_t failed_job = count;
+#pragma omp parallel num_threads(static_cast<int>(std::clamp<int64_t>(count, 1, threads)))
+  {
+    at::internal::lazy_init_num_threads();  // Left for later, it would undo the next line.
+    omp_set_num_threads(1);                 // Holds for this region only.
+    const c10::NoGradGuard no_grad;
+    for (int64_t index = next++; index < count; index = next++) {
+      try {
+        check_interrupt();
+        job(index);
+      } catch (...) {
+        next = count;
+        const std::scoped_lock lock(mutex);
+        if (index < failed_job) {
+          failed_job = index;
+          failure = std::current_exception();
+        }
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace unseen

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+
+#include "unseen/core/progress.h"
+
+namespace unseen {
+
+/// The CPUs that this process may use: the smaller of its affinity mask and its cgroup quota.
+int64_t available_cpus(const std::filesystem::path& cgroup_root = "/sys/fs/cgroup");
+
+/// What every long computation needs to know about the run that it is part of.
+struct Runtime {
+  int64_t threads = 1;
+  uint64_t seed = 0;
+  ProgressSink progress;
+
+  /// Runs `job(0)` to `job(count - 1)`, without gradients, each on one thread. Tensor operations inside a job stay on
+  /// that thread, so no core waits at a barrier and no result depends on the number of threads. After an exception no
+  /// new job starts, and the one from the lowest job is rethrown.
+  void for_each(int64_t count, const std::function<void(int64_t)>& job) const;
+};
+
+}  // namespace unseen

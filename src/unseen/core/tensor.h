@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ATen/TensorOperators.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "unseen/core/files.h"
+
+namespace unseen {
+
+/// Row numbers, class numbers or group numbers.
+using Indices = std::vector<int64_t>;
+
+/// 0, 1, ..., count - 1.
+Indices first_indices(int64_t count);
+
+/// The indices below `count` for which `keep` holds.
+template <class Predicate>
+Indices indices_where(int64_t count, Predicate keep) {
+  Indices kept;
+  for (int64_t i = 0; i < count; ++i) {
+    if (keep(i)) kept.push_back(i);
+  }
+  return kept;
+}
+
+template <class T>
+std::vector<T> gathered(const std::vector<T>& items, const Indices& rows) {
+  std::vector<T> picked;
+  picked.reserve(rows.size());
+  for (const int64_t row : rows) picked.push_back(items[row]);
+  return picked;
+}
+
+/// The elements of a contiguous CPU tensor.
+template <class T>
+std::span<T> elements(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_contiguous());
+  return {tensor.data_ptr<T>(), static_cast<size_t>(tensor.numel())};
+}
+
+template <class T>
+std::vector<T> to_vector(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.to(c10::CppTypeToScalarType<T>::value).contiguous();
+  const std::span<T> values = elements<T>(plain);
+  return {values.begin(), values.end()};
+}
+
+template <class T>
+at::Tensor to_tensor(const std::vector<T>& values) {
+  at::Tensor tensor = at::empty({std::ssize(values)}, c10::CppTypeToScalarType<T>::value);
+  std::ranges::copy(values, tensor.data_ptr<T>());
+  return tensor;
+}
+
+/// A tensor over the bytes of `mapping` from `offset` on, which keeps the mapping alive.
+at::Tensor mapped_tensor(const Mapping& mapping, size_t offset, at::IntArrayRef shape, at::ScalarType type);
+
+/// False if any element is NaN or infinite.
+bool all_finite(const at::Tensor& tensor);
+
+}  // namespace unseen

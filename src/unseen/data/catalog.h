@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "unseen/core/options.h"
+#include "unseen/core/tensor.h"
+#include "unseen/core/text.h"
+
+namespace unseen {
+
+/// A sample that was found but could not be used.
+struct Skipped {
+  std::string name;
+  std::string reason;
+};
+
+inline void to_json(Json& json, const Skipped& skipped) { json = {{"path", skipped.name}, {"reason", skipped.reason}}; }
+
+constexpr int64_t no_label = -1;
+
+/// What is known of a data set without decoding it: one row per sample, sorted by name.
+struct Catalog {
+  std::string source;  ///< The folder or file, as the user gave it.
+  std::string split;   ///< Which of its splits, if it has any.
+  Strings names;
+  Indices labels;   ///< Positions in `classes`; all `no_label` if the data has no labels.
+  Indices groups;   ///< Rows with one number (a patient, a video) stay together in every split. Empty if not given.
+  Strings classes;  ///< Those with at least one row.
+  bool numbered_by_file = false;  ///< The classes are an array file's own numbers, which say nothing about a head.
+  std::vector<Skipped> skipped;
+  Strings notes;  ///< Sentences on how the data was read.
+
+  int64_t size() const { return std::ssize(names); }
+  /// Those rows alone. Classes that lose all their rows are dropped, and the rest renumbered.
+  Catalog subset(const Indices& rows) const;
+  std::vector<Indices> rows_by_class() const;
+  /// The positions of the classes that the user named in `option`; letter case may differ.
+  Indices find_classes(const Strings& typed, const std::string& option) const;
+  /// Throws, saying how to supply labels, if there are none.
+  void require_labels() const;
+};
+
+/// The part of a data set that a command works on.
+struct Selection {
+  Strings classes;
+  int64_t per_class = 0;
+
+  void describe(Fields& fields);
+  /// A row's chance of being drawn depends on its name and the seed, so a larger `per_class` keeps the same rows.
+  Indices rows(const Catalog& catalog, uint64_t seed) const;
+};
+
+}  // namespace unseen

@@ -1,0 +1,176 @@
+#include "unseen/data/dataset.h"
+
+#include <map>
+#include <set>
+
+#include "unseen/core/format.h"
+#include "unseen/data/listing.h"
+#include "unseen/formats/table.h"
+
+namespace unseen {
+namespace {
+
+class ListedDataset final : public Dataset {
+ public:
+  ListedDataset(Catalog catalog, Listing listing) : Dataset(std::move(catalog)), listing_(std::move(listing)) {}
+
+  Sample load(int64_t index) const override {
+    const Entry& entry = listing_.entries[index];
+    Image image = listing_.read(entry);
+    return {index, entry.name, {{"image", image.pixels}}, std::move(image.changes)};
+  }
+
+ private:
+  Listing listing_;
+};
+
+Listing list_source(const fs::path& source, const DataOptions& options) {
+  if (!fs::exists(source)) {
+    throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an IDX file");
+  }
+  if (const auto files = find_idx_files(source); !files.empty()) return list_idx(files);
+  return fs::is_directory(source) ? list_folder(source, options) : list_table(source, options);
+}
+
+/// Keeps the splits asked for, or else the labelled one that a model is least likely to have been trained on.
+Strings keep_splits(Listing& listing, const std::string& source, const Strings& typed) {
+  std::map<std::string, bool> is_labelled;
+  for (const Entry& entry : listing.entries) is_labelled[entry.split] |= !entry.label.empty();
+  Strings present;
+  for (const auto& [name, labelled] : is_labelled) {
+    if (!name.empty()) present.push_back(name);
+  }
+  if (typed.size() == 1 && folded(typed.front()) == "all") return present;
+
+  Strings chosen;
+  for (const std::string& name : typed) {
+    const std::string kind = split_kind(name).empty() ? folded(name) : split_kind(name);
+    const auto match = std::ranges::find(present, kind, folded);
+    if (match == present.end()) {
+      throw Error("--split", sformat("{} has no split '{}'", source, name),
+                  present.empty() ? "leave --split out: this data has no splits"
+                                  : suggestion(name, present) + "choose from " + joined(present, ", ") + ", all");
+    }
+    chosen.push_back(*match);
+  }
+  if (present.empty()) return {};
+  if (chosen.empty()) {
+    const auto rank = [&](const std::string& name) {
+      return std::tuple(!is_labelled[name], name != "test", name != "val", name != "train");
+    };
+    chosen = {std::ranges::min(present, {}, rank)};
+    if (is_labelled.size() > 1) {
+      listing.notes.push_back(
+          sformat("Used the {} split, of {}; --split chooses others, or all.", chosen.front(), listed(present)));
+    }
+  }
+  if (const auto loose = std::ranges::count(listing.entries, "", &Entry::split); loose > 0) {
+    listing.notes.push_back(sformat("{} in no split left out; --split all includes them.", counted(loose, "image")));
+  }
+  const auto elsewhere = [&](const Entry& entry) { return !contains(chosen, entry.split); };
+  std::erase_if(listing.entries, elsewhere);
+  std::erase_if(listing.empty_classes, elsewhere);
+  return chosen;
+}
+
+void rename_classes(Listing& listing, const fs::path& file) {
+  std::set<std::string> labels;
+  for (const Entry& entry : listing.entries) labels.insert(entry.label);
+  std::map<std::string, std::string> by_folded;
+  for (const std::string& label : labels) by_folded[folded(label)] = label;
+  const auto names_a_class = [&](const Strings& cells) {
+    return cells.size() >= 2 && !cells[0].empty() && by_folded.contains(folded(cells[0]));
+  };
+  std::map<std::string, std::string> renamed;
+  for (const TextRow& row : read_table(file, {names_a_class}).rows) {
+    if (!names_a_class(row.cells)) continue;
+    const std::string& from = labels.contains(row.cells[0]) ? row.cells[0] : by_folded[folded(row.cells[0])];
+    if (row.cells.size() > 2 || renamed.emplace(from, row.cells[1]).first->second != row.cells[1]) {
+      throw Error(sformat("{}, line {}", file.string(), row.line), sformat("'{}' has more than one new name", from),
+                  "give each class one, in quotes if it holds a comma");
+    }
+  }
+  if (renamed.empty()) {
+    throw Error(file, "no row starts with a class of the data",
+                "write one row per class: its present name, a comma, its new name. The classes are " +
+                    listed({labels.begin(), labels.end()}));
+  }
+  for (Entry& entry : listing.entries) {
+    if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
+  }
+  labels.erase("");
+  if (renamed.size() == labels.size()) listing.numbered_by_file = false;
+}
+
+/// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.
+Catalog number(Listing& listing) {
+  Catalog catalog = {.numbered_by_file = listing.numbered_by_file, .notes = listing.notes};
+  std::ranges::sort(listing.entries, {}, &Entry::name);
+  std::map<std::string, int64_t> labels;
+  for (const Entry& entry : listing.entries) labels[entry.label] = no_label;
+  for (const auto& [name, label] : labels) {
+    if (!name.empty()) catalog.classes.push_back(name);
+  }
+  if (std::ranges::all_of(catalog.classes, [](const std::string& name) { return parse_integer(name).has_value(); })) {
+    std::ranges::sort(catalog.classes, natural_less);
+  }
+  for (int64_t label = 0; const std::string& name : catalog.classes) labels[name] = label++;
+
+  std::erase_if(listing.entries, [&](const Entry& entry) {
+    const bool unusable = entry.label.empty() && !catalog.classes.empty();
+    if (unusable) catalog.skipped.push_back({entry.name, "it has no label"});
+    return unusable;
+  });
+  std::map<std::string, int64_t> groups;
+  for (const Entry& entry : listing.entries) {
+    catalog.names.push_back(entry.name);
+    catalog.labels.push_back(labels[entry.label]);
+    if (!entry.group.empty()) catalog.groups.push_back(groups.emplace(entry.group, groups.size()).first->second);
+  }
+
+  Strings empty;
+  for (const Entry& entry : listing.empty_classes) {
+    if (!labels.contains(entry.label) && !contains(empty, entry.label)) empty.push_back(entry.label);
+  }
+  if (!empty.empty()) catalog.notes.push_back(sformat("Left out for holding no images: {}.", listed(empty, 20)));
+  return catalog;
+}
+
+}  // namespace
+
+std::string split_kind(std::string_view name) {
+  static const std::map<std::string, std::string> kinds = {{"train", "train"}, {"training", "train"}, {"val", "val"},
+                                                           {"valid", "val"},   {"validation", "val"}, {"test", "test"},
+                                                           {"testing", "test"}};
+  const auto kind = kinds.find(folded(name));
+  return kind == kinds.end() ? "" : kind->second;
+}
+
+void DataOptions::describe(Fields& fields) {
+  fields.add("split", &split, "Splits to use, or 'all'; by default test, else val, else train");
+  selection.describe(fields);
+  fields.add("class_map", &class_map, "CSV that renames classes: present name, new name").shown_as("FILE");
+  fields.add("root", &root, "Folder that a list's paths start from; by default the list's own").shown_as("DIR");
+  fields.add("path_column", &path_column, "A list's column of image paths, if it has an unusual name");
+  fields.add("label_column", &label_column, "A list's column of labels, if it has an unusual name");
+  fields.add("group_column", &group_column, "A list's column of groups (patient, video) that no split may divide");
+  fields.add("no_exif", &no_exif, "Do not turn photos upright by their EXIF tag");
+}
+
+std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed) {
+  Listing listing = list_source(source, options);
+  if (listing.entries.empty()) {
+    throw Error(source, "there are no images in it",
+                "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, or a CSV list");
+  }
+  const Strings splits = keep_splits(listing, source, options.split);
+  if (!options.class_map.empty()) rename_classes(listing, options.class_map);
+  Catalog catalog = number(listing);
+  catalog.source = source;
+  catalog.split = joined(splits, ",");
+  const Indices rows = options.selection.rows(catalog, seed);
+  listing.entries = gathered(listing.entries, rows);
+  return std::make_unique<ListedDataset>(catalog.subset(rows), std::move(listing));
+}
+
+}  // namespace unseen

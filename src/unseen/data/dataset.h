@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "unseen/data/catalog.h"
+#include "unseen/formats/safetensors.h"
+
+namespace unseen {
+
+struct Sample {
+  int64_t index = 0;
+  std::string name;
+  NamedTensors tensors;  ///< "image" is [height, width, 3], 8-bit RGB.
+  Strings changes;       ///< See Image::changes.
+};
+
+class Dataset {
+ public:
+  explicit Dataset(Catalog catalog) : catalog_(std::move(catalog)) {}
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+  virtual ~Dataset() = default;
+
+  const Catalog& catalog() const { return catalog_; }
+  /// May be called from several threads at once. Throws an Error if this sample cannot be read.
+  virtual Sample load(int64_t index) const = 0;
+
+ private:
+  Catalog catalog_;
+};
+
+/// How to read DATA.
+struct DataOptions {
+  Strings split;
+  Selection selection;
+  std::string class_map;
+  std::string root;
+  std::string path_column;
+  std::string label_column;
+  std::string group_column;
+  bool no_exif = false;
+
+  void describe(Fields& fields);
+};
+
+/// `source` is a folder of classes or splits, a list file, an IDX file, or a folder of IDX files.
+std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed);
+
+}  // namespace unseen

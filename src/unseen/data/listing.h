@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "unseen/data/dataset.h"
+#include "unseen/formats/image.h"
+
+namespace unseen {
+
+/// One sample as its source describes it. A string is empty where the source says nothing.
+struct Entry {
+  std::string name;
+  std::string label;
+  std::string split;
+  std::string group;
+  int64_t position = 0;  ///< For the source's own use.
+};
+
+/// What each kind of source gives `open_dataset`, which then chooses the split and numbers the classes.
+struct Listing {
+  std::vector<Entry> entries;
+  std::vector<Entry> empty_classes;
+  Strings notes;
+  bool numbered_by_file = false;
+  std::function<Image(const Entry&)> read;
+};
+
+Listing list_folder(const fs::path& root, const DataOptions& options);
+Listing list_table(const fs::path& file, const DataOptions& options);
+
+/// The IDX image files that `source` is, or that it holds when it is a folder.
+std::vector<fs::path> find_idx_files(const fs::path& source);
+Listing list_idx(const std::vector<fs::path>& files);
+
+/// "train", "val" or "test" for the usual spellings of those, and nothing for any other name.
+std::string split_kind(std::string_view name);
+
+}  // namespace unseen

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "unseen/core/tensor.h"
+
+namespace unseen {
+
+struct Size {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const Size&) const = default;
+};
+
+enum class Filter : uint8_t { nearest, bilinear, bicubic };
+
+/// How an image becomes a network's input: resize, crop the centre, rescale, normalise.
+struct Recipe {
+  Size squash;               ///< Resize to exactly this, if set;
+  int64_t shorter_side = 0;  ///< or keep the proportions, if this is set; or do not resize.
+  Filter filter = Filter::bilinear;
+  Size input;                ///< What the network receives.
+  bool crops = true;         ///< If not, the image must be of the input's size by then.
+  bool rounds_crop = false;  ///< An odd margin is halved to even (timm, torchvision), not down (transformers).
+  double rescale = 1.0 / 255;
+  std::array<double, 3> mean = {0, 0, 0};
+  std::array<double, 3> deviation = {1, 1, 1};
+
+  /// The resize and the crop. [height, width, 3] 8-bit in and out.
+  at::Tensor frame(const at::Tensor& pixels) const;
+  /// Framed images [batch, height, width, 3] as fp32 [batch, 3, height, width], stored channels last.
+  at::Tensor normalise(const at::Tensor& framed) const;
+
+  /// "shorter side 256 (bicubic), centre crop 224 x 224, mean ..., std ..."
+  std::string describe() const;
+};
+
+/// Antialiased and rounded to 8 bits, as Pillow resizes. [height, width, 3] in and out.
+at::Tensor resize(const at::Tensor& pixels, Size size, Filter filter);
+
+}  // namespace unseen

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "unseen/core/json.h"
+#include "unseen/data/catalog.h"
+
+namespace unseen {
+
+struct LayerFeatures {
+  std::string name;
+  std::string description;
+  double compute = 0;  ///< The share of the whole network's arithmetic that it takes to get here.
+  at::Tensor values;   ///< [rows, width] in fp32, in memory or in a mapped file.
+};
+
+/// One pass of a model over a data set: a pooled vector per row and layer.
+struct Features {
+  Catalog catalog;  ///< Of the rows that are here; the others are in `skipped`.
+  std::vector<LayerFeatures> layers;
+  at::Tensor logits;             ///< Undefined if the model has no head.
+  Json origin = Json::object();  ///< The model, preprocessing, pooling and precision that made them.
+};
+
+/// Throws if a value is NaN or infinite, naming the layer and the first such row. `names` are those of the rows.
+void require_finite(const at::Tensor& values, const std::string& layer, const Strings& names);
+
+/// Writes the format that docs/formats.md describes.
+void save_features(const Features& features, const fs::path& path);
+/// Throws unless `save_features` could write there without replacing a file that it did not write.
+void require_features_target(const fs::path& path);
+/// Maps the file rather than reading it.
+Features load_features(const fs::path& path);
+
+}  // namespace unseen

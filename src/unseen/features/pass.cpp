@@ -1,0 +1,158 @@
+#include "unseen/features/pass.h"
+
+#include <mutex>
+
+#include "unseen/core/format.h"
+#include "unseen/data/batch.h"
+#include "unseen/features/precision_check.h"
+
+namespace unseen {
+namespace {
+
+/// Room for every output, claimed before the pass so that a lack of it shows at once.
+std::vector<at::Tensor> allocate(const Extractor& extract, int64_t rows, int64_t memory_budget) {
+  constexpr int64_t element = sizeof(float);
+  int64_t bytes = 0;
+  for (const PooledLayer& output : extract.outputs) bytes += rows * output.info().width * element;
+  std::vector<at::Tensor> tensors;
+  for (const PooledLayer& output : extract.outputs) {
+    const std::array<int64_t, 2> shape = {rows, output.info().width};
+    tensors.push_back(bytes <= memory_budget
+                          ? at::empty(shape, at::kFloat)
+                          : mapped_tensor(map_scratch(rows * shape[1] * element), 0, shape, at::kFloat));
+  }
+  return tensors;
+}
+
+/// Runs rows of the data through the network, and writes their vectors to the same rows of `store`.
+struct Sweep {
+  const Extractor& extract;
+  const Dataset& data;
+  const std::vector<at::Tensor>& store;
+  const PassOptions& options;
+  const Runtime& runtime;
+
+  struct Outcome {
+    Indices kept;
+    std::vector<Skipped> skipped;
+    std::map<std::string, int64_t> changes;
+  };
+
+  Outcome operator()(const Indices& rows, ops::Precision precision, const std::string& task) const {
+    Outcome outcome;
+    std::mutex mutex;
+    const int64_t total = std::ssize(rows);
+    Progress progress(runtime.progress, {.task = task, .unit = "image", .total = total});
+    runtime.for_each((total + options.batch_size - 1) / options.batch_size, [&](int64_t job) {
+      const int64_t first = job * options.batch_size;
+      const int64_t count = std::min(options.batch_size, total - first);
+      const Batch batch =
+          load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe, options.strict);
+      if (!batch.rows.empty()) keep(batch.rows, extract(batch.tensors.at("image"), precision));
+      progress.advance(count);
+      const std::scoped_lock lock(mutex);
+      outcome.kept.insert(outcome.kept.end(), batch.rows.begin(), batch.rows.end());
+      outcome.skipped.insert(outcome.skipped.end(), batch.skipped.begin(), batch.skipped.end());
+      for (const std::string& change : batch.changes) ++outcome.changes[change];
+    });
+    std::ranges::sort(outcome.kept);
+    return outcome;
+  }
+
+  void keep(const Indices& rows, const std::vector<at::Tensor>& vectors) const {
+    const Strings names = gathered(data.catalog().names, rows);
+    const at::Tensor places = to_tensor(rows);
+    for (size_t i = 0; i < vectors.size(); ++i) {
+      require_finite(vectors[i], extract.outputs[i].info().name, names);
+      store[i].index_copy_(0, places, vectors[i]);
+    }
+  }
+};
+
+/// Moves the `kept` rows, which are in order, to the front, and returns those.
+at::Tensor compact(const at::Tensor& values, const Indices& kept) {
+  for (int64_t to = 0; to < std::ssize(kept); ++to) {
+    if (kept[to] != to) values[to].copy_(values[kept[to]]);
+  }
+  return values.narrow(0, 0, std::ssize(kept));
+}
+
+Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& request, const PrecisionChoice& choice) {
+  Strings methods;
+  for (const PooledLayer& layer : request.layers) {
+    if (!layer.method().empty() && !contains(methods, layer.method())) methods.push_back(layer.method());
+  }
+  return {{"model", model.name},
+          {"revision", model.revision},
+          {"architecture", model.architecture},
+          {"data", data.source},
+          {"split", data.split},
+          {"preprocessing", model.recipe.describe()},
+          {"pooling", listed(methods)},
+          {"precision", ops::name_of(choice.precision)},
+          {"precision_reason", choice.reason},
+          {"device", "cpu"}};
+}
+
+}  // namespace
+
+void PassOptions::describe(Fields& fields) {
+  fields.add("precision", &precision, "Of the network's products; auto is bf16 where it is faster and agrees with fp32")
+      .one_of({"auto", "fp32", "bf16"});
+  fields.add("device", &device, "Where the network runs").one_of({"auto", "cpu"});
+  fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
+  fields.add("strict", &strict, "Fail on an image that cannot be used, rather than skip it");
+  fields.add("no_cache", &no_cache, "Reuse no features from earlier runs; none are kept in any case");
+}
+
+Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
+                  const Runtime& runtime) {
+  const ModelInfo& info = model.info();
+  const Catalog& catalog = data.catalog();
+  if (options.strict && !catalog.skipped.empty()) {
+    throw Error(catalog.skipped.front().name, catalog.skipped.front().reason,
+                "mend or remove it; without --strict it is skipped");
+  }
+  Extractor extract = {&model, request.layers};
+  const bool with_logits = request.logits && !info.classes.empty();
+  if (with_logits)
+    extract.outputs.emplace_back(LayerInfo{.name = logits_name, .width = std::ssize(info.classes)}, "auto");
+  const std::vector<at::Tensor> store = allocate(extract, catalog.size(), request.memory_budget);
+  PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime);
+
+  const Sweep sweep = {extract, data, store, options, runtime};
+  auto [kept, skipped, changes] = sweep(first_indices(catalog.size()), choice.precision, "Running " + info.name);
+  skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
+  std::ranges::sort(skipped, {}, &Skipped::name);
+  if (kept.empty()) {
+    throw Error(catalog.source, sformat("none of its images can be used; {}: {}", skipped[0].name, skipped[0].reason),
+                "check the files");
+  }
+
+  if (request.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {
+    Indices close = kept;
+    std::erase_if(close, [&](int64_t row) {
+      const std::vector<double> top = to_vector<double>(std::get<0>(store.back()[row].topk(2)));
+      return top[0] - top[1] > 2 * choice.logit_error;
+    });
+    sweep(close, ops::Precision::fp32, "Settling close calls in fp32");
+    choice.reason += sformat("; {} run again in fp32", counted(std::ssize(close), "close call"));
+  }
+
+  Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request, choice)};
+  features.catalog.skipped = skipped;
+  Strings& notes = features.catalog.notes;
+  for (const auto& [change, count] : changes) notes.push_back(sformat("{}: {}.", counted(count, "image"), change));
+  Strings lost = catalog.classes;
+  std::erase_if(lost, [&](const std::string& name) { return contains(features.catalog.classes, name); });
+  if (!lost.empty()) notes.push_back(sformat("Left out for having no usable image: {}.", listed(lost, 20)));
+  for (size_t i = 0; i < request.layers.size(); ++i) {
+    const LayerInfo& layer = request.layers[i].info();
+    const double share = static_cast<double>(layer.cost) / static_cast<double>(info.layers.back().cost);
+    features.layers.push_back({layer.name, layer.description, share, compact(store[i], kept)});
+  }
+  if (with_logits) features.logits = compact(store.back(), kept);
+  return features;
+}
+
+}  // namespace unseen

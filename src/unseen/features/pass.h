@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "unseen/core/runtime.h"
+#include "unseen/data/dataset.h"
+#include "unseen/features/features.h"
+#include "unseen/features/pooling.h"
+
+namespace unseen {
+
+struct PassOptions {
+  std::string device = "auto";
+  std::string precision = "auto";
+  int64_t batch_size = 4;
+  bool strict = false;
+  bool no_cache = false;
+
+  void describe(Fields& fields);
+};
+
+/// What a pass keeps.
+struct PassRequest {
+  std::vector<PooledLayer> layers;
+  bool logits = false;  ///< If the model has a head.
+  /// Run an image again in fp32 if its two largest logits are so close that rounding could have swapped them.
+  bool settle_close_calls = false;
+  int64_t memory_budget = int64_t{1} << 30;  ///< More bytes of features than this are kept in a temporary file.
+};
+
+/// Runs the model once over the data. Each thread decodes a batch, runs it and pools it, so that neither images nor
+/// activations pile up.
+Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
+                  const Runtime& runtime);
+
+}  // namespace unseen

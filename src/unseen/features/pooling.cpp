@@ -1,0 +1,48 @@
+#include "unseen/features/pooling.h"
+
+#include "unseen/core/format.h"
+#include "unseen/ops/pool.h"
+
+namespace unseen {
+
+void PoolOptions::describe(Fields& fields) {
+  fields
+      .add("pool", &pool, "Class token, mean of the patches, or first position; auto is cls if there is one, else mean")
+      .one_of({"auto", "cls", "mean", "first"});
+  fields.add("blocks", &blocks, "Every block of a staged network, not only each stage");
+}
+
+PooledLayer::PooledLayer(LayerInfo layer, const std::string& pool)
+    : layer_(std::move(layer)), takes_first_(pool == "auto" ? layer_.special_tokens > 0 : pool != "mean") {
+  if (pool == "cls" && layer_.layout != Layout::vector && layer_.special_tokens == 0) {
+    throw Error("--pool cls", sformat("this model has no class token at {}", layer_.name), "use --pool auto or mean");
+  }
+}
+
+std::string PooledLayer::method() const {
+  if (layer_.layout == Layout::vector) return "";
+  if (takes_first_) return layer_.special_tokens > 0 ? "class token" : "top-left position";
+  return layer_.layout == Layout::tokens ? "mean of the patches" : "mean over positions";
+}
+
+void PooledLayer::tap(Taps& taps, at::Tensor& pooled) const {
+  const auto receive = [this, &pooled](const at::Tensor& x) {
+    at::Tensor vectors = x;
+    if (layer_.layout != Layout::vector) {
+      const at::Tensor positions = layer_.layout == Layout::map ? ops::as_positions(x) : x;
+      vectors = takes_first_ ? positions.select(1, 0) : ops::mean_positions(positions.slice(1, layer_.special_tokens));
+    }
+    pooled = vectors.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  };
+  taps.want(layer_.name, receive, takes_first_);
+}
+
+std::vector<PooledLayer> pooled_layers(const ModelInfo& model, const PoolOptions& options) {
+  std::vector<PooledLayer> layers;
+  for (const LayerInfo& layer : model.layers) {
+    if (options.blocks || !layer.is_inner) layers.emplace_back(layer, options.pool);
+  }
+  return layers;
+}
+
+}  // namespace unseen

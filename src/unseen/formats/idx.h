@@ -1,0 +1,11 @@
+#pragma once
+
+#include "unseen/core/files.h"
+#include "unseen/core/tensor.h"
+
+namespace unseen {
+
+/// An IDX array of unsigned bytes (the format of MNIST), gzipped or not. It is held in a temporary file, not in memory.
+at::Tensor read_idx(const fs::path& path);
+
+}  // namespace unseen

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "unseen/core/files.h"
+#include "unseen/core/tensor.h"
+
+namespace unseen {
+
+using NamedTensors = std::map<std::string, at::Tensor>;
+
+struct Safetensors {
+  NamedTensors tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Maps the file: a tensor's bytes are read when they are first used.
+Safetensors read_safetensors(const fs::path& path);
+
+void write_safetensors(const fs::path& path, const Safetensors& content);
+
+}  // namespace unseen

@@ -1,0 +1,119 @@
+#include "unseen/formats/table.h"
+
+#include <glib.h>
+
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+constexpr size_t largest_file = 2'000'000'000;
+constexpr size_t rows_above_table = 50;
+
+/// UTF-8, with every line ended by '\n'.
+std::string read_text(const fs::path& path) {
+  const std::string bytes = read_file(path, largest_file);
+  const char* encoding = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8";
+  gsize size = 0;
+  const std::unique_ptr<gchar, decltype(&g_free)> decoded(
+      g_convert(bytes.data(), std::ssize(bytes), "UTF-8", encoding, nullptr, &size, nullptr), g_free);
+  std::string_view rest(decoded.get(), decoded ? size : 0);
+  if (!decoded || contains(rest, '\0')) {
+    throw Error(path, "it is not text in UTF-8 or UTF-16", "save the list as \"CSV UTF-8\"");
+  }
+  if (rest.starts_with("\ufeff")) rest.remove_prefix(3);
+  std::string text;
+  text.reserve(rest.size() + 1);
+  for (size_t i = 0; i < rest.size(); ++i) {
+    if (rest.substr(i, 2) != "\r\n") text += rest[i] == '\r' ? '\n' : rest[i];
+  }
+  return text + '\n';
+}
+
+/// Reads rows with the quoting of RFC 4180.
+class RowReader {
+ public:
+  RowReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+
+  /// The next row that is not empty; false at the end of the text.
+  bool read(TextRow& row) {
+    row.cells.clear();
+    while (row.cells.empty() && !rest_.empty()) {
+      row.line = line_++;
+      separator_ == ' ' ? read_pair(row.cells) : read_cells(row.cells);
+      for (std::string& cell : row.cells) cell = std::string(trimmed(cell));
+      while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    }
+    return !row.cells.empty();
+  }
+
+  bool ended_inside_quotes() const { return quoted_; }
+
+ private:
+  char take() {
+    const char letter = rest_.front();
+    rest_.remove_prefix(1);
+    return letter;
+  }
+
+  void read_cells(Strings& cells) {
+    cells.emplace_back();
+    while (!rest_.empty()) {
+      const char letter = take();
+      if (letter == '"' && quoted_ && rest_.starts_with('"')) {
+        cells.back() += take();
+      } else if (letter == '"' && (quoted_ || trimmed(cells.back()).empty())) {
+        quoted_ = !quoted_;
+      } else if (!quoted_ && letter == separator_) {
+        cells.emplace_back();
+      } else if (!quoted_ && letter == '\n') {
+        return;
+      } else {
+        cells.back() += letter;
+        if (letter == '\n') ++line_;
+      }
+    }
+  }
+
+  /// "some/path with spaces.jpg 7"
+  void read_pair(Strings& cells) {
+    const size_t end = rest_.find('\n');
+    const std::string_view line = trimmed(rest_.substr(0, end));
+    rest_.remove_prefix(end + 1);
+    const size_t space = line.find_last_of(" \t");
+    cells.emplace_back(line.substr(0, space));
+    if (space != std::string_view::npos) cells.emplace_back(line.substr(space + 1));
+  }
+
+  std::string_view rest_;
+  char separator_;
+  int64_t line_ = 1;
+  bool quoted_ = false;
+};
+
+}  // namespace
+
+TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers) {
+  const std::string text = read_text(path);
+  for (const RowTest& opens : openers) {
+    for (const char separator : {',', '\t', ';', '|', ' '}) {
+      RowReader reader(text, separator);
+      TextTable table;
+      TextRow row;
+      for (size_t seen = 0; seen < rows_above_table && reader.read(row) && !opens(row.cells); ++seen) {
+        table.above = std::exchange(row, {});
+      }
+      if (row.cells.empty()) continue;
+      table.rows.push_back(row);
+      while (reader.read(row)) table.rows.push_back(row);
+      if (reader.ended_inside_quotes()) {
+        throw Error(sformat("{}, line {}", path.string(), table.rows.back().line), "a quotation mark is never closed",
+                    "close it, or remove it");
+      }
+      return table;
+    }
+  }
+  return {};
+}
+
+}  // namespace unseen

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "unseen/core/files.h"
+#include "unseen/core/text.h"
+
+namespace unseen {
+
+struct TextRow {
+  int64_t line = 0;
+  Strings cells;  ///< Trimmed, and without the empty ones at the end.
+
+  /// Empty past the end of the row.
+  std::string cell(size_t column) const { return column < cells.size() ? cells[column] : ""; }
+};
+
+struct TextTable {
+  std::vector<TextRow> rows;  ///< From the row that opens the table on, without empty ones. None if no row opens it.
+  TextRow above;              ///< The last row before it, such as a title.
+};
+
+using RowTest = std::function<bool(const Strings& cells)>;
+
+/// Reads delimited text, in UTF-8 or UTF-16. The separator and the start of the table are those under which one of the
+/// first rows passes a test in `openers`, which are tried in order. The separator is a comma, tab, semicolon or bar, or
+/// else the last space of each line.
+TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers);
+
+}  // namespace unseen

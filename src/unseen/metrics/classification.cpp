@@ -1,0 +1,57 @@
+#include "unseen/metrics/classification.h"
+
+#include <cmath>
+
+namespace unseen {
+namespace {
+
+/// The least interval that covers both.
+Interval hull(const Interval& a, const Interval& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+}  // namespace
+
+std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, const Indices& allowed) {
+  std::vector<Prediction> predictions;
+  for (int64_t row = 0; row < logits.size(0); ++row) {
+    const std::span<const float> values = elements<float>(logits).subspan(row * logits.size(1), logits.size(1));
+    const auto order = [&](int64_t output) { return std::pair(-values[output], output); };
+    Prediction& prediction = predictions.emplace_back(Prediction{.output = std::ranges::min(allowed, {}, order)});
+    double total = 0;
+    for (const int64_t output : allowed) {
+      total += std::exp(values[output] - values[prediction.output]);
+      if (order(output) <= order(truth[row])) ++prediction.truth_rank;
+      if (output != prediction.output && values[output] == values[prediction.output]) prediction.tied = true;
+    }
+    prediction.confidence = 1 / total;
+  }
+  return predictions;
+}
+
+Rate accuracy(const std::vector<double>& right, const Labels& labels) {
+  const Estimate share = mean_of(right);
+  const auto count = static_cast<double>(labels.size());
+  const Interval exact = clopper_pearson(std::round(share.value * count), count);
+  return {share.value, labels.group_count == labels.size() ? exact : hull(exact, confidence_interval(share, labels))};
+}
+
+Rate balanced_accuracy(const std::vector<double>& right, const Labels& labels) {
+  // A weighted mean, in which every class has the same total weight.
+  const Indices sizes = labels.class_sizes();
+  const auto count = static_cast<double>(labels.size());
+  std::vector<double> weights;
+  Estimate mean;
+  double squared_weights = 0;
+  for (int64_t row = 0; row < labels.size(); ++row) {
+    const double weight =
+        weights.emplace_back(count / static_cast<double>(labels.class_count * sizes[labels.classes[row]]));
+    mean.value += weight * right[row] / count;
+    squared_weights += weight * weight;
+  }
+  mean.value = std::min(mean.value, 1.0);
+  for (int64_t row = 0; row < labels.size(); ++row) mean.influence.push_back(weights[row] * (right[row] - mean.value));
+  // A small class that happens to be all right or all wrong shows no variance, so Kish's effective size is a floor.
+  const double effective = count * count / squared_weights;
+  return {mean.value, hull(clopper_pearson(mean.value * effective, effective), confidence_interval(mean, labels))};
+}
+
+}  // namespace unseen

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "unseen/metrics/estimate.h"
+
+namespace unseen {
+
+/// What a row of logits says, against the truth. Of equal logits, the lower output ranks first.
+struct Prediction {
+  int64_t output = 0;
+  double confidence = 0;   ///< Its softmax probability.
+  int64_t truth_rank = 0;  ///< 1 if the prediction is right.
+  bool tied = false;       ///< Another output has the same logit.
+};
+
+/// `logits` is [rows, outputs]. Only the `allowed` outputs compete; they are in order, and include every truth.
+std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, const Indices& allowed);
+
+struct Rate {
+  double value = 0;
+  Interval interval;
+};
+
+/// The share of rows that are `right` (0 or 1), with the Clopper-Pearson interval; widened if rows share groups.
+Rate accuracy(const std::vector<double>& right, const Labels& labels);
+
+/// The mean over classes of each one's accuracy.
+Rate balanced_accuracy(const std::vector<double>& right, const Labels& labels);
+
+}  // namespace unseen

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "unseen/metrics/estimate.h"
+
+namespace unseen {
+
+/// Multinomial logistic regression on standardised features with an L2 penalty: the model that scikit-learn fits as
+/// `StandardScaler` and `LogisticRegression(C=1)`.
+class Probe {
+ public:
+  /// `classes` are the rows' labels, below `class_count`.
+  Probe(const at::Tensor& x, const Indices& classes, int64_t class_count);
+
+  Indices predict(const at::Tensor& x) const;
+
+ private:
+  /// Standardised, with a column of ones for the intercept.
+  at::Tensor design(const at::Tensor& x) const;
+
+  at::Tensor mean_;
+  at::Tensor scale_;
+  at::Tensor weights_;  ///< [classes, width + 1]
+};
+
+/// Accuracy when each fold is predicted by a probe that was fitted, and standardised, on the others.
+Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices& folds);
+
+/// The accuracy of always naming the largest class.
+double chance_accuracy(const Labels& labels);
+
+}  // namespace unseen

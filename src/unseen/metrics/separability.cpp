@@ -1,0 +1,144 @@
+#include "unseen/metrics/separability.h"
+
+#include "unseen/metrics/knn_index.h"
+#include "unseen/metrics/nmi.h"
+#include "unseen/metrics/probe.h"
+
+namespace unseen {
+namespace {
+
+struct Index;
+
+/// One index on one set of rows, at any layer.
+struct Trial {
+  const Index* index = nullptr;
+  Indices kept;  ///< Positions among the rows that were offered.
+  Labels labels;
+  Indices folds;
+  int64_t restarts = 0;
+  uint64_t seed = 0;
+  std::vector<Estimate> estimates;
+  std::vector<LayerScore> scores;
+};
+
+struct Index {
+  IndexInfo info;
+  int64_t least_groups;  ///< That a class needs.
+  double (*chance)(const Labels&);
+  Estimate (*score)(const at::Tensor& x, const Trial& trial, Json& details);
+};
+
+Estimate score_nmi(const at::Tensor& x, const Trial& trial, Json& details) {
+  const std::vector<Clustering> restarts = kmeans(x, trial.labels.class_count, trial.restarts, trial.seed);
+  details["inertia"] = restarts.front().inertia;
+  for (const Clustering& restart : restarts)
+    details["restarts"].push_back(nmi(restart.clusters, trial.labels.classes).value);
+  return nmi(restarts, trial.labels);
+}
+
+const std::vector<Index>& indices() {
+  static const std::vector<Index> all = {
+      {{"nmi", "NMI", "How well k-means clusters, found without labels, agree with the classes"},
+       1,
+       chance_nmi,
+       score_nmi},
+      {{"knn", "kNN index",
+        "The share of an image's nearest neighbours that are of its class, with k = class size - 1"},
+       2,
+       chance_knn_index,
+       [](const at::Tensor& x, const Trial& trial, Json&) { return knn_index(x, trial.labels); }},
+      {{"probe", "probe accuracy", "The accuracy of a linear classifier on images that it was not fitted to"},
+       2,
+       chance_accuracy,
+       [](const at::Tensor& x, const Trial& trial, Json&) { return probe_accuracy(x, trial.labels, trial.folds); }}};
+  return all;
+}
+
+Indices small_classes(const Labels& labels, int64_t least_groups) {
+  const Indices groups = labels.groups_per_class();
+  return indices_where(labels.class_count, [&](int64_t label) { return groups[label] < least_groups; });
+}
+
+}  // namespace
+
+void SeparabilityOptions::describe(Fields& fields) {
+  Strings names;
+  for (const Index& index : indices()) names.push_back(index.info.name);
+  fields.add("rank_by", &rank_by, "The index that names the best layer").one_of(names);
+  fields.add("restarts", &restarts, "k-means restarts").between(1, 1000);
+  fields.add("folds", &folds, "Cross-validation folds of the probe").between(2, 100);
+}
+
+std::vector<IndexInfo> separability_indices() {
+  std::vector<IndexInfo> infos(indices().size());
+  std::ranges::transform(indices(), infos.begin(), &Index::info);
+  return infos;
+}
+
+bool can_score(const Labels& labels) { return labels.class_count - std::ssize(small_classes(labels, 2)) >= 2; }
+
+Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& rows, const Labels& labels,
+                          const SeparabilityOptions& options, const Runtime& runtime, const std::string& task) {
+  const int64_t depth = std::ssize(layers);
+  const auto plan = [&](const Index& index, const Indices& offered) {
+    const Labels among = labels.subset(offered);
+    const Indices groups = among.groups_per_class();
+    const Indices kept = gathered(offered, indices_where(among.size(), [&](int64_t i) {
+                                    return groups[among.classes[i]] >= index.least_groups;
+                                  }));
+    Trial trial = {&index, kept, labels.subset(kept), {}, options.restarts, runtime.seed};
+    trial.folds = assign_folds(trial.labels, options.folds, Random(runtime.seed, "folds"));
+    trial.estimates.resize(depth);
+    trial.scores.resize(depth);
+    return trial;
+  };
+  const auto run = [&](Trial& trial, int64_t layer) {
+    LayerScore& score = trial.scores[layer];
+    const at::Tensor x = trial.labels.size() == layers[layer].size(0)
+                             ? layers[layer]
+                             : layers[layer].index_select(0, to_tensor(gathered(rows, trial.kept)));
+    trial.estimates[layer] = trial.index->score(x, trial, score.details);
+    score.value = trial.estimates[layer].value;
+    score.interval = confidence_interval(trial.estimates[layer], trial.labels);
+  };
+
+  Separability result;
+  std::vector<Trial> trials;
+  for (const Index& index : indices()) {
+    if (index.info.name == options.rank_by) result.ranking_curve = trials.size();
+    trials.push_back(plan(index, first_indices(labels.size())));
+  }
+  result.halves = assign_folds(labels, 2, Random(runtime.seed, "halves"));
+  const auto half = [&](int64_t which) {
+    return indices_where(labels.size(), [&](int64_t row) { return result.halves[row] == which; });
+  };
+  const bool can_halve = can_score(labels.subset(half(0))) && can_score(labels.subset(half(1)));
+  if (can_halve) trials.push_back(plan(indices()[result.ranking_curve], half(0)));
+
+  const int64_t jobs = std::ssize(trials) * depth;
+  Progress progress(runtime.progress, {.task = task, .unit = "score", .total = jobs});
+  runtime.for_each(jobs, [&](int64_t job) {
+    run(trials[job % trials.size()], depth - 1 - job / std::ssize(trials));  // The widest layers tend to be last.
+    progress.advance();
+  });
+
+  if (can_halve) {
+    const int64_t chosen = rank(trials.back().estimates, trials.back().labels).best;
+    Trial other = plan(indices()[result.ranking_curve], half(1));
+    runtime.for_each(1, [&](int64_t) { run(other, chosen); });
+    result.held_out = {chosen, trials.back().scores[chosen].value, other.scores[chosen]};
+    trials.pop_back();
+  }
+  result.folds.assign(labels.size(), -1);
+  for (const Trial& trial : trials) {
+    const Index& index = *trial.index;
+    result.curves.push_back({index.info.name, index.info.title, index.chance(trial.labels),
+                             small_classes(labels, index.least_groups), trial.scores,
+                             rank(trial.estimates, trial.labels)});
+    if (index.info.name != "probe") continue;
+    for (size_t i = 0; i < trial.kept.size(); ++i) result.folds[trial.kept[i]] = trial.folds[i];
+  }
+  return result;
+}
+
+}  // namespace unseen

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "unseen/core/options.h"
+#include "unseen/core/runtime.h"
+#include "unseen/metrics/estimate.h"
+
+namespace unseen {
+
+struct SeparabilityOptions {
+  std::string rank_by = "knn";
+  int64_t restarts = 10;
+  int64_t folds = 5;
+
+  void describe(Fields& fields);
+};
+
+/// One layer's score under one index.
+struct LayerScore {
+  double value = 0;
+  Interval interval;
+  Json details = Json::object();
+};
+
+/// One index at every layer.
+struct IndexCurve {
+  std::string name;  ///< "nmi", "knn" or "probe".
+  std::string title;
+  double chance = 0;
+  Indices left_out;  ///< The classes that are too small for it.
+  std::vector<LayerScore> layers;
+  Ranking ranking;
+};
+
+/// A layer chosen on one half of the rows and scored on the other, which a maximum over layers cannot flatter.
+struct HeldOutChoice {
+  int64_t layer = 0;
+  double score_when_chosen = 0;
+  LayerScore score;
+};
+
+struct Separability {
+  std::vector<IndexCurve> curves;
+  size_t ranking_curve = 0;
+  std::optional<HeldOutChoice> held_out;  ///< Absent if a half is too small to score.
+  Indices folds;                          ///< The probe's fold for each row; -1 where the row was left out.
+  Indices halves;                         ///< 0 for the rows that chose the held-out layer, 1 for those that scored it.
+
+  const IndexCurve& ranked() const { return curves[ranking_curve]; }
+};
+
+/// Whether two classes have two groups each, which is the least that can be scored.
+bool can_score(const Labels& labels);
+
+/// Scores those `rows` of every layer, which are [any number of rows, width]. `labels` are those of the chosen rows.
+Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& rows, const Labels& labels,
+                          const SeparabilityOptions& options, const Runtime& runtime, const std::string& task);
+
+struct IndexInfo {
+  std::string name;
+  std::string title;
+  std::string meaning;
+};
+std::vector<IndexInfo> separability_indices();
+
+}  // namespace unseen

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "unseen/core/options.h"
+#include "unseen/core/progress.h"
+#include "unseen/data/head_classes.h"
+#include "unseen/data/recipe.h"
+
+namespace unseen {
+
+/// "layer.3", which is `hidden_states[3]` of the transformers model.
+inline std::string layer_name(int64_t index) { return "layer." + std::to_string(index); }
+/// What the head reads.
+constexpr const char* embedding_name = "embedding";
+constexpr const char* logits_name = "logits";
+
+enum class Layout : uint8_t {
+  tokens,  ///< [batch, tokens, width]
+  map,     ///< [batch, width, height, width of the map]
+  vector   ///< [batch, width]
+};
+
+struct LayerInfo {
+  std::string name;
+  std::string description;
+  Layout layout = Layout::vector;
+  int64_t width = 0;
+  int64_t cost = 0;            ///< Multiply-adds for one image, from the input up to here.
+  int64_t special_tokens = 0;  ///< The class token and the registers, which come first and are no part of the image.
+  bool is_inner = false;       ///< A block inside a stage; the stage's last block is the stage itself.
+};
+
+/// The layers that a caller wants from one forward pass. A network offers each layer as it is computed, and stops when
+/// none is left.
+class Taps {
+ public:
+  /// Must not keep the tensor without cloning it: the network may write over it.
+  using Receiver = std::function<void(const at::Tensor&)>;
+
+  void want(const std::string& name, Receiver receiver, bool reads_first_token_only = false) {
+    waiting_[name] = {std::move(receiver), reads_first_token_only};
+  }
+
+  void offer(const std::string& name, const at::Tensor& value) {
+    if (auto tap = waiting_.extract(name)) tap.mapped().receiver(value);
+  }
+
+  bool done() const { return waiting_.empty(); }
+
+  /// Whether all that is left to serve is the first token of `layer`, and whatever is named in `derived`.
+  bool needs_only_first_token(const std::string& layer, const Strings& derived) const {
+    return std::ranges::all_of(waiting_, [&](const auto& tap) {
+      return tap.first == layer ? tap.second.reads_first_token_only : contains(derived, tap.first);
+    });
+  }
+
+ private:
+  struct Tap {
+    Receiver receiver;
+    bool reads_first_token_only = false;
+  };
+  std::map<std::string, Tap> waiting_;
+};
+
+struct ModelInfo {
+  std::string name;  ///< As the user gave it.
+  std::string revision;
+  std::string architecture;
+  Recipe recipe;
+  std::vector<LayerInfo> layers;  ///< Shallowest first, ending with the embedding.
+  HeadClasses classes;            ///< One per logit. Empty if there is no usable head,
+  std::string why_no_head;        ///< for this reason.
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual const ModelInfo& info() const = 0;
+  /// `pixels` is a batch made by the recipe. May be called from several threads at once.
+  virtual void forward(const at::Tensor& pixels, Taps& taps) const = 0;
+};
+
+/// How to load MODEL.
+struct ModelOptions {
+  std::string resize = "checkpoint";
+
+  void describe(Fields& fields);
+};
+
+/// `name` is a local folder or a Hugging Face id.
+std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& options, const ProgressSink& progress);
+
+}  // namespace unseen

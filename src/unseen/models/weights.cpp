@@ -1,0 +1,132 @@
+#include "unseen/models/weights.h"
+
+#include <regex>
+#include <set>
+
+#include "unseen/core/format.h"
+#include "unseen/models/config.h"
+
+namespace unseen {
+namespace {
+
+constexpr const char* same_revision = "take config.json and the weights from the same checkpoint";
+
+/// The files that hold the weights, and the one to name when a tensor is in none of them.
+std::pair<std::vector<fs::path>, fs::path> weight_files(Repository& repository) {
+  if (const auto single = repository.find("model.safetensors")) return {{*single}, *single};
+  const auto index = repository.find("model.safetensors.index.json");
+  if (!index) {
+    throw repository.missing("model.safetensors",
+                             "pickled weights (pytorch_model.bin) are not read; convert them in Python: "
+                             "AutoModelForImageClassification.from_pretrained(MODEL).save_pretrained(folder)");
+  }
+  const Config config(*index);
+  std::set<std::string> shards;
+  for (const auto& [key, shard] : config.get("weight_map", std::map<std::string, std::string>())) shards.insert(shard);
+  std::vector<fs::path> files;
+  for (const std::string& shard : shards) {
+    if (contains(shard, '/') || !shard.ends_with(".safetensors")) throw config.unsupported("weight_map");
+    const auto file = repository.find(shard);
+    if (!file) throw repository.missing(shard, "copy every shard that model.safetensors.index.json lists");
+    files.push_back(*file);
+  }
+  return {files, *index};
+}
+
+}  // namespace
+
+Weights::Weights(Repository& repository) {
+  const auto [files, main_file] = weight_files(repository);
+  shared_->file = main_file;
+  for (const fs::path& file : files) {
+    for (const auto& [key, tensor] : read_safetensors(file).tensors) {
+      if (key.size() > 1000) throw Error(file, "a tensor's name is over 1,000 characters long", "download it again");
+      shared_->tensors[key] = {tensor, key, file};
+    }
+  }
+  rename(R"(^((module|_orig_mod|timm_model|model)\.)+)", "");
+  ignore("num_batches_tracked$");
+}
+
+Weights Weights::operator/(const std::string& name) const {
+  Weights inner = *this;
+  inner.scope_ += name + ".";
+  return inner;
+}
+
+void Weights::rename(const std::string& pattern, const std::string& replacement) const {
+  const std::regex expression(pattern);
+  std::map<std::string, Stored> renamed;
+  for (const auto& [key, stored] : shared_->tensors) {
+    const auto [twin, is_new] = renamed.emplace(std::regex_replace(key, expression, replacement), stored);
+    if (!is_new) {
+      throw Error(stored.file, sformat("'{}' and '{}' are two tensors for one place", twin->second.key, stored.key),
+                  "save a single model in it");
+    }
+  }
+  shared_->tensors = std::move(renamed);
+}
+
+void Weights::ignore(const std::string& pattern) const {
+  const std::regex expression(pattern);
+  std::erase_if(shared_->tensors, [&](const auto& entry) { return std::regex_search(entry.first, expression); });
+}
+
+bool Weights::has(const std::string& name) const { return shared_->tensors.contains(scope_ + name); }
+
+Weights::Stored& Weights::find(const std::string& name) const {
+  if (has(name)) return shared_->tensors.at(scope_ + name);
+  Strings spare;
+  for (const auto& [key, stored] : shared_->tensors) {
+    if (!stored.used && key.ends_with(scope_ + name)) spare.push_back(sformat("'{}'", stored.key));
+  }
+  throw Error(shared_->file, sformat("it has no tensor '{}{}', which config.json implies", scope_, name),
+              spare.empty() ? same_revision : sformat("save it without the prefix seen in {}", listed(spare, 2)));
+}
+
+int64_t Weights::rows(const std::string& name) const {
+  const at::Tensor& tensor = find(name).tensor;
+  return tensor.dim() > 0 ? tensor.size(0) : 1;
+}
+
+at::Tensor Weights::get(const std::string& name, at::IntArrayRef shape) const {
+  Stored& stored = find(name);
+  const auto fault = [&](const std::string& cause, const std::string& remedy) {
+    return Error(stored.file, sformat("'{}' {}", stored.key, cause), remedy);
+  };
+  if (stored.tensor.sizes() != shape) {
+    throw fault(c10::str("has shape ", stored.tensor.sizes(), " but config.json implies ", shape), same_revision);
+  }
+  if (!stored.tensor.is_floating_point())
+    throw fault("is stored as integers", "use the checkpoint before quantisation");
+  stored.tensor = stored.tensor.to(at::kFloat);
+  // Checked here because a fused ReLU can turn NaN into 0, which would hide it from the check on the features.
+  if (!all_finite(stored.tensor))
+    throw fault("holds NaN or infinity", "use a checkpoint from before training diverged");
+  stored.used = true;
+  return stored.tensor;
+}
+
+ops::Affine Weights::affine(at::IntArrayRef weight_shape, bool has_bias) const {
+  return {get("weight", weight_shape), has_bias ? get("bias", weight_shape[0]) : at::Tensor()};
+}
+
+ops::LayerNorm Weights::layer_norm(int64_t width, double epsilon) const {
+  return {get("weight", width), get("bias", width), epsilon};
+}
+
+ops::BatchNorm Weights::batch_norm(int64_t channels) const {
+  return {get("weight", channels), get("bias", channels), get("running_mean", channels), get("running_var", channels)};
+}
+
+void Weights::require_all_used() const {
+  Strings unused;
+  for (const auto& [key, stored] : shared_->tensors) {
+    if (!stored.used) unused.push_back(stored.key);
+  }
+  if (unused.empty()) return;
+  throw Error(shared_->file, "it holds tensors that the network in config.json has no place for: " + listed(unused, 4),
+              same_revision);
+}
+
+}  // namespace unseen

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "unseen/formats/safetensors.h"
+#include "unseen/models/repository.h"
+#include "unseen/ops/conv.h"
+#include "unseen/ops/linear.h"
+#include "unseen/ops/norm.h"
+
+namespace unseen {
+
+/// A checkpoint's tensors, seen from one scope: `weights / "encoder" / "layer" / 3`. Building a layer loads it and
+/// checks its shape, and what was handed out is recorded, so that nothing is left random and nothing is left over.
+class Weights {
+ public:
+  /// Reads model.safetensors or its shards, and strips the prefixes that training wrappers add to keys.
+  explicit Weights(Repository& repository);
+
+  Weights operator/(const std::string& name) const;
+  Weights operator/(int64_t index) const { return *this / std::to_string(index); }
+
+  /// Rewrites every key by a regular expression.
+  void rename(const std::string& pattern, const std::string& replacement) const;
+  /// Drops the keys that the network is known not to need.
+  void ignore(const std::string& pattern) const;
+
+  bool has(const std::string& name) const;
+  /// The length of a tensor's first axis.
+  int64_t rows(const std::string& name) const;
+  /// In fp32, whatever it was stored as.
+  at::Tensor get(const std::string& name, at::IntArrayRef shape) const;
+
+  ops::Affine affine(at::IntArrayRef weight_shape, bool has_bias = true) const;
+  ops::LayerNorm layer_norm(int64_t width, double epsilon) const;
+  ops::BatchNorm batch_norm(int64_t channels) const;
+
+  /// Throws if the checkpoint holds tensors that nobody asked for: its config then describes another network.
+  void require_all_used() const;
+
+ private:
+  struct Stored {
+    at::Tensor tensor;
+    std::string key;  ///< As the file spells it.
+    fs::path file;
+    bool used = false;
+  };
+  struct Shared {
+    fs::path file;
+    std::map<std::string, Stored> tensors;
+  };
+
+  Stored& find(const std::string& name) const;
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::string scope_;
+};
+
+}  // namespace unseen

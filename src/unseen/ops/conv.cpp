@@ -1,0 +1,49 @@
+#include "unseen/ops/conv.h"
+
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/conv2d.h>
+
+namespace unseen::ops {
+namespace {
+
+std::vector<at::Tensor> tensors_of(const Affine& kernel, const std::optional<BatchNorm>& norm) {
+  if (!norm) return {kernel.weight, kernel.bias};
+  return {kernel.weight, kernel.bias, norm->weight, norm->bias, norm->mean, norm->variance};
+}
+
+}  // namespace
+
+Conv::Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm)
+    : kernel_(std::move(kernel)), geometry_(geometry), norm_(std::move(norm)), packed_(tensors_of(kernel_, norm_)) {}
+
+Affine Conv::folded() const {
+  if (!norm_) return kernel_;
+  const at::Tensor gain = norm_->weight * (norm_->variance + norm_->epsilon).rsqrt();
+  const at::Tensor shift = kernel_.bias.defined() ? kernel_.bias - norm_->mean : -norm_->mean;
+  return {kernel_.weight * gain.view({-1, 1, 1, 1}), shift * gain + norm_->bias};
+}
+
+at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
+  const at::ScalarType type = operand_type();
+  const auto cast = [&](const at::Tensor& tensor) { return tensor.defined() ? tensor.to(type) : tensor; };
+  if (takes_fast_path(x)) {
+    const auto [weight, bias] = packed_.get([&] {
+      const Affine all = folded();
+      return PackedWeights::Value{onednn::pack_conv(cast(all.weight), geometry_, x.sizes()), cast(all.bias)};
+    });
+    return onednn::conv(cast(x), weight, bias, geometry_, activation, cast(residual));
+  }
+  at::Tensor y = at::conv2d(cast(x), cast(kernel_.weight), cast(kernel_.bias), geometry_.stride, geometry_.padding,
+                            /*dilation=*/1, geometry_.groups);
+  if (norm_) {
+    y = at::batch_norm(y, norm_->weight, norm_->bias, norm_->mean, norm_->variance, /*training=*/false,
+                       /*momentum=*/0, norm_->epsilon, /*cudnn_enabled=*/true);
+  }
+  return activate(residual.defined() ? y + cast(residual) : y, activation);
+}
+
+int64_t Conv::output_size(int64_t input_size) const {
+  return (input_size + 2 * geometry_.padding - kernel_.weight.size(2)) / geometry_.stride + 1;
+}
+
+}  // namespace unseen::ops

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "unseen/ops/activation.h"
+#include "unseen/ops/linear.h"
+#include "unseen/ops/packed.h"
+
+namespace unseen::ops {
+
+/// Batch norm with its stored statistics: it never looks at the batch.
+struct BatchNorm {
+  at::Tensor weight;
+  at::Tensor bias;
+  at::Tensor mean;
+  at::Tensor variance;
+  double epsilon = 1e-5;
+};
+
+/// A 2D convolution with the batch norm that follows it, which the fast path folds into the weights.
+class Conv {
+ public:
+  /// `kernel.weight` is [out, in / groups, height, width].
+  Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm = {});
+
+  /// activation(norm(conv(x)) + residual) in the operand type. [batch, channels, height, width] in and out, fastest
+  /// when stored channels last. The fast path writes the result over `residual`, which the caller must not use again.
+  at::Tensor operator()(const at::Tensor& x, Activation activation = Activation::none,
+                        const at::Tensor& residual = {}) const;
+
+  int64_t output_size(int64_t input_size) const;
+  /// Multiply-adds per output position.
+  int64_t cost() const { return kernel_.weight.numel(); }
+
+ private:
+  Affine folded() const;
+
+  Affine kernel_;
+  ConvGeometry geometry_;
+  std::optional<BatchNorm> norm_;
+  PackedWeights packed_;
+};
+
+}  // namespace unseen::ops

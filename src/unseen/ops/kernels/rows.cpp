@@ -1,0 +1,110 @@
+#include "unseen/ops/kernels/rows.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "unseen/ops/kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "unseen/ops/kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "unseen/ops/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace unseen::ops::kernels::HWY_NAMESPACE {
+namespace {
+
+void add(const float* a, Buffer b, int64_t count, float* sum) {
+  b.visit([=](const auto* from) HWY_ATTR {
+    for_lanes(count,
+              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Add(load(d, a + i), load(d, from + i)), sum + i); });
+  });
+}
+
+void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
+                Buffer y) {
+  const float share = 1.0F / static_cast<float>(width);
+  y.visit([=](auto* out) HWY_ATTR {
+    for (const float* row = x; row < x + rows * width; row += width, out += width) {
+      const float mean = share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return load(d, row + i); });
+      const auto offset = [=](auto d, int64_t i) HWY_ATTR { return hn::Sub(load(d, row + i), hn::Set(d, mean)); };
+      const float variance =
+          share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return hn::Mul(offset(d, i), offset(d, i)); });
+      const float scale = 1 / std::sqrt(variance + epsilon);
+      for_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
+        store(d, hn::MulAdd(hn::Mul(offset(d, i), hn::Set(d, scale)), load(d, weight + i), load(d, bias + i)), out + i);
+      });
+    }
+  });
+}
+
+void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean) {
+  std::fill_n(mean, width, 0.0F);
+  x.visit([=](const auto* from) HWY_ATTR {
+    constexpr int64_t run = 16;  // Short runs are summed first, which keeps rounding small.
+    for (int64_t first = 0; first < rows; first += run) {
+      for_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
+        auto sum = hn::Zero(d);
+        for (int64_t row = first; row < std::min(first + run, rows); ++row) {
+          sum = hn::Add(sum, load(d, from + row * width + i));
+        }
+        store(d, hn::MulAdd(sum, hn::Set(d, 1.0F / static_cast<float>(rows)), load(d, mean + i)), mean + i);
+      });
+    }
+  });
+}
+
+template <class T>
+void max_pool_typed(const T* x, int64_t height, int64_t width, int64_t channels, T* y) {
+  for (int64_t row = 0; row < height; row += 2) {
+    for (int64_t column = 0; column < width; column += 2, y += channels) {
+      for_lanes(channels, [=](auto d, int64_t i) HWY_ATTR {
+        auto largest = hn::Set(d, -HUGE_VALF);
+        auto sum = hn::Zero(d);  // Max drops a NaN; the sum keeps it.
+        for (int64_t r = std::max<int64_t>(row - 1, 0); r < std::min(row + 2, height); ++r) {
+          for (int64_t c = std::max<int64_t>(column - 1, 0); c < std::min(column + 2, width); ++c) {
+            const auto value = load(d, x + (r * width + c) * channels + i);
+            largest = hn::Max(largest, value);
+            sum = hn::Add(sum, value);
+          }
+        }
+        store(d, hn::IfThenElse(hn::IsNaN(sum), sum, largest), y + i);
+      });
+    }
+  }
+}
+
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y) {
+  y.visit([=]<class T>(T* out) HWY_ATTR { max_pool_typed(static_cast<T*>(x.data), height, width, channels, out); });
+}
+
+}  // namespace
+}  // namespace unseen::ops::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace unseen::ops::kernels {
+
+HWY_EXPORT(add);
+HWY_EXPORT(layer_norm);
+HWY_EXPORT(mean_rows);
+HWY_EXPORT(max_pool);
+
+void add(const float* a, Buffer b, int64_t count, float* sum) { HWY_DYNAMIC_DISPATCH(add)(a, b, count, sum); }
+
+void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
+                Buffer y) {
+  HWY_DYNAMIC_DISPATCH(layer_norm)(x, rows, width, weight, bias, epsilon, y);
+}
+
+void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean) {
+  HWY_DYNAMIC_DISPATCH(mean_rows)(x, rows, width, mean);
+}
+
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y) {
+  HWY_DYNAMIC_DISPATCH(max_pool)(x, height, width, channels, y);
+}
+
+}  // namespace unseen::ops::kernels
+#endif

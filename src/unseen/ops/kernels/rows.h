@@ -1,0 +1,17 @@
+#pragma once
+
+#include "unseen/ops/kernels/buffer.h"
+
+namespace unseen::ops::kernels {
+
+void add(const float* a, Buffer b, int64_t count, float* sum);
+
+void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
+                Buffer y);
+
+void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean);
+
+/// 3 x 3 windows at stride 2 over one [height, width, channels] image. A NaN in a window gives NaN.
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y);
+
+}  // namespace unseen::ops::kernels

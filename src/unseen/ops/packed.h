@@ -1,0 +1,58 @@
+#pragma once
+
+#include <c10/core/GradMode.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "unseen/core/tensor.h"
+#include "unseen/ops/onednn.h"
+#include "unseen/ops/precision.h"
+
+namespace unseen::ops {
+
+/// Every operator has two paths. The fast one is for inference on a CPU; the plain one, which autograd can follow,
+/// serves everything else and is what the tests compare the fast one with.
+inline bool takes_fast_path(const at::Tensor& x) {
+  return !c10::GradMode::is_enabled() && x.is_cpu() && onednn::available();
+}
+
+/// A layer's weights in the layout of its fast kernel, rebuilt when the precision or the weights change.
+class PackedWeights {
+ public:
+  struct Value {
+    at::Tensor weight;
+    at::Tensor bias;
+  };
+
+  /// `sources` are all the tensors that the packed form derives from; undefined ones are ignored.
+  explicit PackedWeights(std::vector<at::Tensor> sources) : sources_(std::move(sources)) {
+    std::erase_if(sources_, [](const at::Tensor& source) { return !source.defined(); });
+  }
+
+  template <class Pack>
+  Value get(Pack pack) const {
+    int64_t version = 0;
+    for (const at::Tensor& source : sources_) version += source._version();
+    const std::scoped_lock lock(state_->mutex);
+    if (state_->version != version || state_->type != operand_type()) {
+      state_->value = pack();
+      state_->version = version;
+      state_->type = operand_type();
+    }
+    return state_->value;
+  }
+
+ private:
+  struct State {
+    std::mutex mutex;
+    Value value;
+    int64_t version = -1;
+    at::ScalarType type = at::kFloat;
+  };
+  std::vector<at::Tensor> sources_;
+  std::unique_ptr<State> state_ = std::make_unique<State>();
+};
+
+}  // namespace unseen::ops

@@ -1,0 +1,30 @@
+#include "unseen/report/result.h"
+
+#include "unseen/core/format.h"
+
+namespace unseen {
+
+Json Result::to_json() const {
+  Json json = {{"format", "unseen.result"}, {"format_version", 1}, {"command", command}, {"verdict", verdict}};
+  json.update(values);
+  json.update({{"notes", notes}, {"ranks", 1}, {"run", run}});
+  return json;
+}
+
+std::string show(const Json& value, Style style) {
+  if (value.is_null()) return "";
+  if (value.is_string()) return printable(value.get<std::string>());
+  switch (style) {
+    case Style::count:
+      return with_commas(value);
+    case Style::score:
+      return sformat("{:.3f}", value.get<double>());
+    case Style::percent:
+      return percent(value);
+    case Style::text:
+      break;
+  }
+  return dump_json(value);
+}
+
+}  // namespace unseen

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "unseen/core/interval.h"
+#include "unseen/core/tensor.h"
+#include "unseen/core/text.h"
+
+namespace unseen {
+
+enum class Style : uint8_t { text, count, score, percent };
+enum class Mark : uint8_t { none, tied, best };
+
+struct Column {
+  std::string key;  ///< Its name in CSV.
+  std::string title;
+  Style style = Style::text;
+};
+
+struct Cell {
+  Json value;  ///< Null shows as an empty cell.
+  std::optional<Interval> interval;
+  Mark mark = Mark::none;
+};
+
+/// Where a table appears; each level includes those before it.
+enum class Reach : uint8_t { csv, report, terminal };
+
+struct Table {
+  std::string id;  ///< Saved as `<id>.csv`, unless empty.
+  std::string title;
+  std::string caption;
+  Reach reach = Reach::report;
+  std::vector<Column> columns;
+  std::vector<std::vector<Cell>> rows;
+  std::vector<Cell> baseline;  ///< A last row to compare with, such as chance. Not in CSV.
+};
+
+struct Series {
+  std::string name;
+  std::vector<Cell> points;  ///< One per tick. Intervals make a band.
+  std::optional<double> chance;
+};
+
+/// Rates between 0 and 1 over named steps.
+struct LineChart {
+  std::string id;  ///< Saved as `charts/<id>.svg`, as are the other charts.
+  std::string title;
+  std::string caption;
+  std::string x_title;
+  Strings ticks;
+  std::vector<Series> series;
+};
+
+/// Counts, shaded by their share of the row.
+struct Heatmap {
+  std::string id;
+  std::string title;
+  std::string caption;
+  Strings rows;
+  Strings columns;
+  std::vector<Indices> counts;
+};
+
+/// The same labelled points in several layouts.
+struct Scatter {
+  struct Panel {
+    std::string title;
+    std::string caption;
+    at::Tensor points;  ///< [points, 2]
+  };
+  std::string id;
+  std::string title;
+  std::string caption;
+  Strings classes;
+  Indices labels;
+  Strings names;
+  at::Tensor thumbnails;  ///< [points, side, side, 3], or undefined.
+  std::vector<Panel> panels;
+  int64_t first_shown = 0;
+};
+
+struct Gallery {
+  struct Item {
+    at::Tensor picture;  ///< [height, width, 3]
+    std::string title;
+    Strings lines;
+  };
+  std::vector<Item> items;
+};
+
+using Block = std::variant<Table, LineChart, Heatmap, Scatter, Gallery>;
+
+struct Section {
+  std::string title;
+  std::string text;
+  std::vector<Block> blocks;
+};
+
+/// A headline figure.
+struct Highlight {
+  std::string label;
+  std::string value;
+  std::string detail;
+};
+
+/// What a command found, in a form that every renderer can show. All its strings are plain text.
+struct Result {
+  std::string command;
+  std::string title;
+  std::string subject;  ///< What was measured on what.
+  std::string verdict;  ///< One sentence.
+  std::vector<Highlight> highlights;
+  Strings notes;
+  std::vector<Section> sections;
+  Json values = Json::object();
+  Json run = Json::object();  ///< All that is needed to repeat it.
+
+  Json to_json() const;
+
+  /// Calls `visit` on every block of that type, in order.
+  template <class T, class Visit>
+  void for_each(Visit visit) const {
+    for (const Section& section : sections) {
+      for (const Block& block : section.blocks) {
+        if (const T* match = std::get_if<T>(&block)) visit(*match);
+      }
+    }
+  }
+};
+
+/// A cell's value for people to read: "0.512", "87.5%", "1,200".
+std::string show(const Json& value, Style style);
+
+}  // namespace unseen

@@ -1,0 +1,215 @@
+#include <cmath>
+
+#include "unseen/core/format.h"
+#include "unseen/report/markup.h"
+#include "unseen/report/render.h"
+
+namespace unseen {
+namespace {
+
+constexpr std::string_view ink = "#1b2333";
+constexpr std::string_view muted = "#667085";
+constexpr std::string_view faint = "#e6e9f0";
+
+struct Type {
+  double size = 11;
+  std::string_view colour = muted;
+  std::string_view anchor = "start";
+  int weight = 400;
+  int angle = 0;
+};
+
+/// Styles are attributes rather than CSS, which drawing programs and LaTeX converters read more reliably.
+class Drawing {
+ public:
+  void add(const std::string& element) { body_ += element; }
+
+  void text(double x, double y, std::string_view content, const Type& type = {}) {
+    add(sformat(
+        R"svg(<text transform="translate({:.1f} {:.1f}) rotate({})" font-size="{}" font-weight="{}" fill="{}" text-anchor="{}">{}</text>)svg",
+        x, y, type.angle, type.size, type.weight, type.colour, type.anchor, escaped(content)));
+  }
+
+  void rule(double left, double right, double y, std::string_view colour, std::string_view dashes = "none") {
+    add(sformat(R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="{}" stroke-dasharray="{}"/>)", left, y, right, colour,
+                dashes));
+  }
+
+  /// Colour keys from (left, y) on, wrapped at `right`. Returns the y of the last line.
+  double legend(const Strings& names, double left, double right, double y) {
+    double x = left;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const std::string name = shortened(names[i], 28);
+      const double width = 28 + 6.3 * static_cast<double>(display_width(name));
+      if (x + width > right && x > left) {
+        x = left;
+        y += 18;
+      }
+      add(sformat(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4.5" fill="{}"/>)", x + 5, y - 4, palette[i % palette.size()]));
+      text(x + 14, y, name, {.colour = ink});
+      x += width;
+    }
+    return y;
+  }
+
+  std::string document(double width, double height, const std::string& title) const {
+    return sformat(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0:.0f} {1:.0f}" width="{0:.0f}" height="{1:.0f}" role="img" )"
+        R"(aria-label="{2}" font-family="Inter, Helvetica, Arial, sans-serif"><rect width="100%" height="100%" fill="#fff"/>{3}</svg>)",
+        width, height, escaped(title), body_);
+  }
+
+ private:
+  std::string body_;
+};
+
+/// A range with round ends that covers the chart's values.
+struct Axis {
+  explicit Axis(const LineChart& chart) {
+    std::vector<double> values;
+    for (const Series& series : chart.series) {
+      if (series.chance) values.push_back(*series.chance);
+      for (const Cell& point : series.points) {
+        const Interval band = point.interval.value_or(Interval{point.value, point.value});
+        values.insert(values.end(), {band.low, band.high});
+      }
+    }
+    const auto [least, most] = std::ranges::minmax(values);
+    for (const double candidate : {0.2, 0.1, 0.05, 0.02, 0.01}) {
+      if ((most - least) / candidate <= 6) step = candidate;
+    }
+    low = std::floor(least / step + 1e-9) * step;
+    steps = std::max(1, static_cast<int>(std::ceil((most - low) / step - 1e-9)));
+  }
+
+  double share(double value) const { return (value - low) / (steps * step); }
+
+  double low = 0;
+  double step = 0.25;
+  int steps = 1;
+};
+
+}  // namespace
+
+std::string render_svg(const LineChart& chart) {
+  constexpr double width = 360;
+  constexpr double height = 290;
+  constexpr double left = 40;
+  constexpr double right = width - 12;
+  constexpr double top = 40;
+  constexpr double bottom = height - 42;
+  const Axis axis(chart);
+  const size_t count = chart.ticks.size();
+  const double gap = (right - left) / static_cast<double>(count);
+  const auto x_of = [&](size_t i) { return left + (static_cast<double>(i) + 0.5) * gap; };
+  const auto y_of = [&](double value) { return bottom - axis.share(value) * (bottom - top); };
+
+  Drawing svg;
+  svg.text(8, 20, chart.title, {.size = 14, .colour = ink, .weight = 600});
+  Strings names;
+  for (const Series& series : chart.series) names.push_back(series.name);
+  if (names.size() > 1) svg.legend(names, right - 125, width, 20);
+  for (int i = 0; i <= axis.steps; ++i) {
+    const double value = axis.low + i * axis.step;
+    svg.rule(left, right, y_of(value), faint);
+    svg.text(left - 6, y_of(value) + 4, sformat("{:.{}f}", value, axis.step < 0.1 ? 2 : 1), {.anchor = "end"});
+  }
+  double free_from = HUGE_VAL;  // Ticks are placed from the last one back, leaving out those that would collide.
+  for (size_t i = count; i-- > 0;) {
+    const double half = 3.0 * static_cast<double>(display_width(chart.ticks[i])) + 1;
+    if (x_of(i) + half > free_from) continue;
+    svg.text(x_of(i), bottom + 16, chart.ticks[i], {.size = 10, .anchor = "middle"});
+    free_from = x_of(i) - half;
+  }
+  svg.text((left + right) / 2, height - 8, chart.x_title, {.anchor = "middle"});
+
+  for (size_t s = chart.series.size(); s-- > 0;) {  // The first series is drawn last, on top.
+    const Series& series = chart.series[s];
+    const std::string_view colour = palette[s % palette.size()];
+    if (series.chance) {
+      svg.rule(left, right, y_of(*series.chance), chart.series.size() > 1 ? colour : muted, "3 4");
+      if (s == 0) svg.text(right, y_of(*series.chance) - 4, "chance", {.size = 10, .anchor = "end"});
+    }
+    std::string line;
+    std::string upper;
+    std::string lower;
+    std::string dots;
+    for (size_t i = 0; i < count; ++i) {
+      const Cell& point = series.points[i];
+      const Interval band = point.interval.value_or(Interval{point.value, point.value});
+      const auto at = [&](double value) { return sformat("{:.1f},{:.1f} ", x_of(i), y_of(value)); };
+      line += at(point.value);
+      upper += at(band.high);
+      lower.insert(0, at(band.low));
+      dots += sformat(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}" stroke="{}" stroke-width="1.5">)"
+                      "<title>{}: {:.3f} ({:.3f} to {:.3f})</title></circle>",
+                      x_of(i), y_of(point.value), point.mark == Mark::best ? 5 : 2.6,
+                      point.mark == Mark::none ? "#fff" : colour, colour, escaped(chart.ticks[i]),
+                      point.value.get<double>(), band.low, band.high);
+    }
+    svg.add(sformat(R"(<polygon points="{}{}" fill="{}" fill-opacity="0.15"/>)", upper, lower, colour));
+    svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line,
+                    colour));
+    svg.add(dots);
+  }
+  return svg.document(width, height, chart.title);
+}
+
+std::string render_svg(const Heatmap& chart) {
+  constexpr double left = 150;
+  constexpr double top = 140;
+  const double side = chart.columns.size() <= 16 ? 38 : 26;
+  const auto offset = [&](size_t i) { return static_cast<double>(i) * side; };
+  Drawing svg;
+  svg.text(8, 20, chart.title, {.size = 14, .colour = ink, .weight = 600});
+  for (size_t c = 0; c < chart.columns.size(); ++c) {
+    svg.text(left + offset(c) + side / 2, top - 8, shortened(chart.columns[c], 20), {.colour = ink, .angle = -50});
+  }
+  for (size_t r = 0; r < chart.rows.size(); ++r) {
+    const double y = top + offset(r);
+    svg.text(left - 8, y + side / 2 + 4, shortened(chart.rows[r], 20), {.colour = ink, .anchor = "end"});
+    const auto total = std::accumulate(chart.counts[r].begin(), chart.counts[r].end(), 0.0);
+    for (size_t c = 0; c < chart.columns.size(); ++c) {
+      const int64_t count = chart.counts[r][c];
+      const double shade = 0.04 + 0.96 * std::sqrt(static_cast<double>(count) / std::max(total, 1.0));
+      svg.add(sformat(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="3" fill="{}" fill-opacity="{:.2f}"/>)",
+                      left + offset(c) + 1, y + 1, side - 2, side - 2, palette[0], shade));
+      if (count == 0) continue;
+      svg.text(left + offset(c) + side / 2, y + side / 2 + 4, std::to_string(count),
+               {.size = count < 1000 ? 11.0 : 8.0, .colour = shade > 0.6 ? "#fff" : ink, .anchor = "middle"});
+    }
+  }
+  return svg.document(left + offset(chart.columns.size()) + 80, top + offset(chart.rows.size()) + 12, chart.title);
+}
+
+std::string render_svg(const Scatter& chart) {
+  const size_t across = chart.panels.size() <= 15 ? 5 : 6;
+  constexpr double width = 1080;
+  const double side = width / static_cast<double>(across);
+  Drawing svg;
+  svg.text(8, 20, chart.title, {.size = 14, .colour = ink, .weight = 600});
+  double top = svg.legend(chart.classes, 8, width, 42) + 12 - side - 20;
+  for (size_t p = 0; p < chart.panels.size(); ++p) {
+    const Scatter::Panel& panel = chart.panels[p];
+    if (p % across == 0) top += side + 20;
+    svg.add(sformat(R"svg(<g class="panel" transform="translate({:.1f} {:.1f})" data-title="{}" data-caption="{}">)svg",
+                    static_cast<double>(p % across) * side, top, escaped(panel.title), escaped(panel.caption)));
+    svg.text(8, 16, panel.title, {.size = 12, .colour = ink, .weight = 600});
+    // Each axis fills a square of 1000 units; report.js reads these coordinates.
+    svg.add(sformat(
+        R"svg(<g transform="translate(14 32) scale({:.4f})" fill-opacity="0.75">)svg"
+        R"(<rect x="-45" y="-45" width="1090" height="1090" rx="35" fill="#f7f8fb" stroke="{}" stroke-width="6"/>)",
+        (side - 28) / 1000, faint));
+    const auto [low, high] = panel.points.aminmax(0);
+    const at::Tensor span = high - low;
+    const std::vector<double> unit = to_vector<double>(((panel.points - low) / span).masked_fill(span == 0, 0.5));
+    for (size_t i = 0; i < chart.labels.size(); ++i) {
+      svg.add(sformat(R"(<circle cx="{:.0f}" cy="{:.0f}" r="12" fill="{}"/>)", 1000 * unit[2 * i],
+                      1000 * (1 - unit[2 * i + 1]), palette[chart.labels[i] % palette.size()]));
+    }
+    svg.add("</g></g>");
+  }
+  return svg.document(width, top + side + 24, chart.title);
+}
+
+}  // namespace unseen

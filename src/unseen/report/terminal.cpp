@@ -1,0 +1,83 @@
+#include "unseen/core/format.h"
+#include "unseen/report/render.h"
+
+namespace unseen {
+namespace {
+
+constexpr size_t most_rows = 70;
+constexpr size_t widest_cell = 72;
+
+std::string cell_text(const Cell& cell, Style style) {
+  std::string text = shortened(show(cell.value, style), widest_cell);
+  if (!cell.interval) return text;
+  const double half_width = (cell.interval->high - cell.interval->low) / 2;
+  if (style != Style::score)
+    return sformat("{} ({} to {})", text, show(cell.interval->low, style), show(cell.interval->high, style));
+  return sformat("{} ±{}{}", text, show(half_width, style).substr(1),
+                 cell.mark == Mark::best   ? "*"
+                 : cell.mark == Mark::tied ? "="
+                                           : "");
+}
+
+class Page {
+ public:
+  explicit Page(bool styled) : styled_(styled) {}
+
+  std::string bold(const std::string& text) const { return styled_ ? "\033[1m" + text + "\033[0m" : text; }
+  std::string dim(const std::string& text) const { return styled_ ? "\033[2m" + text + "\033[0m" : text; }
+
+  std::string table(const Table& table) const {
+    std::vector<std::vector<Cell>> rows(1);
+    for (const Column& column : table.columns) rows[0].push_back({column.title});
+    const size_t shown = std::min(table.rows.size(), most_rows);
+    rows.insert(rows.end(), table.rows.begin(), table.rows.begin() + static_cast<ptrdiff_t>(shown));
+    if (!table.baseline.empty()) rows.push_back(table.baseline);
+
+    Strings lines(rows.size());
+    for (size_t c = 0; c < table.columns.size(); ++c) {
+      const Style style = table.columns[c].style;
+      size_t width = 0;
+      for (const auto& row : rows) width = std::max(width, display_width(cell_text(row[c], style)));
+      for (size_t r = 0; r < rows.size(); ++r) {
+        const std::string text = cell_text(rows[r][c], style);
+        const std::string padding(width - display_width(text), ' ');
+        const std::string styled = rows[r][c].mark == Mark::best ? bold(text) : text;
+        lines[r] += "  " + (style == Style::count || style == Style::percent ? padding + styled : styled + padding);
+      }
+    }
+    for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
+    lines.front() = bold(lines.front());
+    if (!table.baseline.empty()) lines.back() = dim(lines.back());
+    if (shown < table.rows.size())
+      lines.push_back(dim(sformat("  and {} more; --out saves them all", table.rows.size() - shown)));
+    if (const std::string key = legend(table); !key.empty()) lines.push_back(dim(key));
+    return (table.title.empty() ? "" : table.title + "\n") + joined(lines, "\n") + "\n\n";
+  }
+
+ private:
+  static std::string legend(const Table& table) {
+    for (const auto& row : table.rows) {
+      if (std::ranges::count(row, Mark::best, &Cell::mark) > 0) {
+        return "  * best   = statistically tied with the best   ± half the 95% interval";
+      }
+    }
+    return "";
+  }
+
+  bool styled_;
+};
+
+}  // namespace
+
+std::string render_terminal(const Result& result, bool styled) {
+  const Page page(styled);
+  std::string text = result.subject.empty() ? "" : page.bold(printable(result.subject)) + "\n\n";
+  result.for_each<Table>([&](const Table& table) {
+    if (table.reach == Reach::terminal) text += page.table(table);
+  });
+  for (const std::string& note : result.notes) text += page.dim("Note: " + printable(note)) + "\n";
+  if (!result.notes.empty()) text += "\n";
+  return text + page.bold(printable(result.verdict)) + "\n";
+}
+
+}  // namespace unseen
