@@ -35,8 +35,11 @@ target_include_directories(unseen PUBLIC src)
 target_include_directories(unseen SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_compile_options(unseen PUBLIC -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 target_link_libraries(unseen
-  PUBLIC torch::cpu nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+  PUBLIC torch::cpu nlohmann_json::nlohmann_json 
   PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)
+# As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
+target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
+target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 
 # These define macros that change what the precompiled headers would expand to.

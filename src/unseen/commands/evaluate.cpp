@@ -40,7 +40,7 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
                               percent(subset.value), counted(labels.class_count, "class"));
   }
   result.verdict += ".";
-  result.sections.push_back({"Accuracy", "", {table}});
+  result.sections.push_back({.blocks = {table}});
 }
 
 class EvaluateCommand final : public Command {

@@ -35,8 +35,8 @@ Section class_section(const Evaluation& evaluation, const Catalog& catalog, Resu
   }
   std::ranges::stable_sort(table.rows, {}, [](const std::vector<Cell>& row) { return row.back().value; });
   constexpr size_t most_in_terminal = 25;
-  if (table.rows.size() <= most_in_terminal) table.reach = Reach::terminal;
-  if (table.reach != Reach::terminal || ways.contains("number")) {
+  if (table.rows.size() <= most_in_terminal) table.reach = Reach::everywhere;
+  if (table.reach != Reach::everywhere || ways.contains("number")) {
     const int64_t first = evaluation.matches.front().output;
     result.notes.push_back(sformat(
         "Classes were matched to the model's outputs by {}: '{}' is output {} ({}), and so on.",
@@ -72,7 +72,7 @@ Heatmap confusion_matrix(const Confusions& confusions, const HeadClasses& head, 
 }
 
 Table as_table(const Heatmap& matrix) {
-  Table table = {.id = matrix.id, .reach = Reach::csv, .columns = {{"class"}}};
+  Table table = {.id = matrix.id, .reach = Reach::nowhere, .columns = {{"class"}}};
   for (const std::string& name : matrix.columns) table.columns.push_back({name});
   for (size_t r = 0; r < matrix.rows.size(); ++r) {
     std::vector<Cell>& row = table.rows.emplace_back(1, Cell{matrix.rows[r]});
@@ -114,7 +114,7 @@ Section image_section(const Evaluation& evaluation, const Catalog& catalog, cons
                       const Context& context) {
   Table table = {
       .id = "predictions",
-      .reach = Reach::csv,
+      .reach = Reach::nowhere,
       .columns = {
           {"path"}, {"class"}, {"output"}, {"predicted"}, {"predicted_name"}, {"confidence"}, {"correct"}, {"rank"}}};
   for (int64_t row = 0; row < catalog.size(); ++row) {

@@ -22,7 +22,7 @@ class FeaturesCommand final : public Command {
 
     Result result = describe_features(features);
     result.values["file"] = out_;
-    Table table = {.reach = Reach::terminal,
+    Table table = {.reach = Reach::everywhere,
                    .columns = {{"", "tensor"}, {"", "width", Style::count}, {"", "what it is"}}};
     const auto add = [&](const std::string& name, const at::Tensor& values, const std::string& description) {
       table.rows.push_back({{name}, {values.size(1)}, {description}});

@@ -61,7 +61,7 @@ Table score_table(const std::vector<ScoredClasses>& parts, const Layers& layers)
       .caption =
           "Solid marks the best layer and pale those that are statistically tied with it. Small figures are "
           "95% intervals. Compute is the share of the network's arithmetic that it takes to reach the layer.",
-      .reach = Reach::terminal,
+      .reach = Reach::everywhere,
       .columns = {{"layer", "layer"}, {"compute", "compute", Style::percent}},
       .baseline = {{"chance"}, {}}};
   for (const LayerFeatures& layer : layers) table.rows.push_back({{layer.name}, {layer.compute}});
@@ -77,7 +77,8 @@ Table score_table(const std::vector<ScoredClasses>& parts, const Layers& layers)
 }
 
 Table sample_table(const std::vector<ScoredClasses>& parts) {
-  Table table = {.id = "samples", .reach = Reach::csv, .columns = {{"path"}, {"class"}, {"set"}, {"fold"}, {"half"}}};
+  Table table = {
+      .id = "samples", .reach = Reach::nowhere, .columns = {{"path"}, {"class"}, {"set"}, {"fold"}, {"half"}}};
   for (const auto& [name, rows, catalog, scores] : parts) {
     for (int64_t i = 0; i < catalog.size(); ++i) {
       table.rows.push_back(
@@ -121,6 +122,7 @@ std::string verdict(const ScoredClasses& part, const Layers& layers) {
       sformat("{} separates {} best ({} {:.3f}, against ", layers[best].name, classes, curve.title, score.value);
   if (best + 1 < std::ssize(layers)) text += sformat("{:.3f} at the last layer and ", curve.layers.back().value);
   text += sformat("{:.3f} by chance)", curve.chance);
+  if (layers[tied.front()].compute == 1) return text + ", so none of the network can be spared.";
   const std::string compute = percent(layers[tied.front()].compute, 0);
   if (tied.front() == best) return text + sformat(" and needs {} of the network's compute.", compute);
   return text + sformat("; {} is statistically tied with it and needs {} of the network's compute.",
@@ -134,12 +136,16 @@ std::vector<Highlight> highlights(const Separability& scores, const Layers& laye
   };
   const int64_t best = curve.ranking.best;
   const LayerFeatures& shallowest = layers[curve.ranking.tied.front()];
+  const auto gain_over = [&](const std::string& rival, double score) {
+    return Highlight{"Gain over " + rival, sformat("{:+.3f}", curve.layers[best].value - score),
+                     sformat("which scores {:.3f}", score)};
+  };
   std::vector<Highlight> items = {
       {"Best layer", layers[best].name, curve.title + " " + with_interval(curve.layers[best])},
       {"Shallowest that ties", shallowest.name,
        sformat("needs {} of the network's compute", percent(shallowest.compute, 0))},
-      {"Gain over the last layer", sformat("{:+.3f}", curve.layers[best].value - curve.layers.back().value),
-       sformat("{} scores {}", layers.back().name, with_interval(curve.layers.back()))}};
+      best + 1 < std::ssize(layers) ? gain_over("the last layer", curve.layers.back().value)
+                                    : gain_over("chance", curve.chance)};
   if (const auto& held_out = scores.held_out) {
     items.push_back({"On held-out images", sformat("{:.3f}", held_out->score.value),
                      sformat("{}, chosen on one half and scored on the other", layers[held_out->layer].name)});
@@ -152,7 +158,7 @@ Table choice_table(const std::vector<ScoredClasses>& parts, const Layers& layers
       .caption =
           "A maximum over layers flatters itself. The held-out row chooses a layer on one half of the images "
           "and scores it on the other, so it does not; its score rests on half as many images.",
-      .reach = Reach::terminal,
+      .reach = Reach::everywhere,
       .columns = {{"", "chosen by"},
                   {"", "best layer"},
                   {"", "score", Style::score},

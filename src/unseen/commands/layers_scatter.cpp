@@ -28,9 +28,11 @@ Scatter pca_scatter(const Features& features, const ScoredClasses& part, const D
   Scatter scatter = {
       .id = "pca",
       .title = "The first two principal components of each layer",
-      .caption = sformat("Fitted to the {} shown, from {} of the {} classes, with each axis stretched to fit. Two "
-                         "components show only part of what the scores measure.",
-                         counted(shown.size(), "image"), shown.classes.size(), part.catalog.classes.size()),
+      .caption = sformat(
+          "Fitted to the {} shown, from {}, with each axis stretched to fit. Two "
+          "components show only part of what the scores measure.",
+          counted(shown.size(), "image"),
+          shown.classes == part.catalog.classes ? "every class" : sformat("the {} largest classes", most_classes)),
       .classes = shown.classes,
       .labels = shown.labels,
       .names = shown.names,

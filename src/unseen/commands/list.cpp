@@ -11,12 +11,12 @@ class ListCommand final : public Command {
 
   Result run(Context& /*context*/) const override {
     Result result = {.verdict = "MODEL is the Hugging Face id or the folder of any checkpoint of these architectures."};
-    Table indices = {.reach = Reach::terminal, .columns = {{"", "index"}, {"", "what it measures"}}};
+    Table indices = {.reach = Reach::everywhere, .columns = {{"", "index"}, {"", "what it measures"}}};
     for (const IndexInfo& index : separability_indices()) {
       indices.rows.push_back({{index.name}, {index.meaning}});
       result.values["indices"].push_back({{"name", index.name}, {"meaning", index.meaning}});
     }
-    Table models = {.reach = Reach::terminal,
+    Table models = {.reach = Reach::everywhere,
                     .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
     for (const Architecture& known : architectures()) {
       models.rows.push_back({{known.title}, {known.library}, {known.example}, {joined(known.types, " ")}});

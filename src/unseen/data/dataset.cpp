@@ -61,7 +61,7 @@ Strings keep_splits(Listing& listing, const std::string& source, const Strings& 
     chosen = {std::ranges::min(present, {}, rank)};
     if (is_labelled.size() > 1) {
       listing.notes.push_back(
-          sformat("Used the {} split, of {}; --split chooses others, or all.", chosen.front(), listed(present)));
+          sformat("Used the {} split. The data has {}; --split chooses among them.", chosen.front(), listed(present)));
     }
   }
   if (const auto loose = std::ranges::count(listing.entries, "", &Entry::split); loose > 0) {

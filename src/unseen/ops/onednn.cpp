@@ -83,13 +83,13 @@ at::Tensor conv(const at::Tensor& x, const at::Tensor& packed, const at::Tensor&
                                  twice(geometry.stride),
                                  twice(1),
                                  geometry.groups};
-  PostOp post = post_op(activation);
   if (residual.defined()) {
-    if (activation != Activation::relu) post = {.unfused = activation};  // Only ReLU may follow the sum.
     arguments.emplace(arguments.begin(), residual.contiguous(at::MemoryFormat::ChannelsLast));
     arguments.insert(arguments.end(), {"add", c10::IValue()});
   }
-  arguments.insert(arguments.end(), {post.name, no_scalars(), post.algorithm});
+  const bool fuses = !residual.defined() || activation == Activation::relu;  // Only ReLU may follow the sum.
+  const PostOp post = fuses ? post_op(activation) : PostOp{.unfused = activation};
+  arguments.insert(arguments.end(), {fuses ? post.name : c10::IValue(), no_scalars(), post.algorithm});
   return activate(call(residual.defined() ? adding : plain, std::move(arguments)).toTensor(), post.unfused);
 }
 

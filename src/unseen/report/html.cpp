@@ -38,7 +38,7 @@ std::string table_row(const Table& table, const std::vector<Cell>& cells) {
 }
 
 std::string render(const Table& table) {
-  if (table.reach == Reach::csv) return "";
+  if (table.reach == Reach::nowhere || table.reach == Reach::terminal) return "";
   std::string html =
       R"(<div class="card wide">)" + element("h3", "", table.title) + R"(<div class="scroll"><table><thead><tr>)";
   for (const Column& column : table.columns) {

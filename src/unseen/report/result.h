@@ -27,8 +27,8 @@ struct Cell {
   Mark mark = Mark::none;
 };
 
-/// Where a table appears; each level includes those before it.
-enum class Reach : uint8_t { csv, report, terminal };
+/// Where a table is shown. Any table with an id is also saved as CSV.
+enum class Reach : uint8_t { nowhere, terminal, report, everywhere };
 
 struct Table {
   std::string id;  ///< Saved as `<id>.csv`, unless empty.

@@ -5,7 +5,7 @@ namespace unseen {
 namespace {
 
 constexpr size_t most_rows = 70;
-constexpr size_t widest_cell = 72;
+constexpr size_t widest_cell = 90;
 
 std::string cell_text(const Cell& cell, Style style) {
   std::string text = shortened(show(cell.value, style), widest_cell);
@@ -73,7 +73,7 @@ std::string render_terminal(const Result& result, bool styled) {
   const Page page(styled);
   std::string text = result.subject.empty() ? "" : page.bold(printable(result.subject)) + "\n\n";
   result.for_each<Table>([&](const Table& table) {
-    if (table.reach == Reach::terminal) text += page.table(table);
+    if (table.reach == Reach::everywhere || table.reach == Reach::terminal) text += page.table(table);
   });
   for (const std::string& note : result.notes) text += page.dim("Note: " + printable(note)) + "\n";
   if (!result.notes.empty()) text += "\n";

@@ -1,0 +1,79 @@
+"""Runs clang-format, clang-tidy, ruff and mypy. With --fix, reformats instead.
+
+A file that clang-tidy has passed is remembered by its content, and that of our headers it includes, in the user's cache.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = Path(sys.executable).parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unseen-lint"
+SOURCES = sorted(
+    path for top in ("src", "tests", "cmake") for kind in ("*.h", "*.cpp") for path in (ROOT / top).rglob(kind)
+)
+
+
+def passes(tool: str, *arguments: str | Path) -> bool:
+    done = subprocess.run([TOOLS / tool, *arguments], cwd=ROOT, capture_output=True, text=True)
+    if done.returncode != 0:
+        print(done.stdout + done.stderr, flush=True)
+    return done.returncode == 0
+
+
+def with_includes(source: Path) -> list[Path]:
+    files = [source]
+    for file in files:
+        for name in re.findall(r'#include "(.+)"', file.read_text()):
+            files += [path for top in ("src", "tests") if (path := ROOT / top / name).exists() and path not in files]
+    return files
+
+
+def tidy(source: Path, command: str) -> bool:
+    # Leaving out the precompiled header, which is GCC's, also shows up includes that only it supplied.
+    flags = [
+        flag
+        for flag in shlex.split(command.replace("-isystem ", "-isystem"))
+        if re.match(r"-(D|I|isystem|std=|fopenmp)", flag)
+    ]
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()  # For omp.h.
+    inputs = [*with_includes(source), ROOT / ".clang-tidy", *sorted(ROOT.glob("requirements/*.txt"))]
+    key = hashlib.sha256("\0".join([*flags, *map(Path.read_text, inputs)]).replace(str(ROOT), "").encode())
+    passed = CACHE / key.hexdigest()
+    if not passed.exists() and passes("clang-tidy", "--quiet", source, "--", *flags, "-idirafter", gcc_headers):
+        passed.touch()
+    return passed.exists()
+
+
+def main() -> int:
+    if "--fix" in sys.argv:
+        results = [passes("clang-format", "-i", *SOURCES), passes("ruff", "format"), passes("ruff", "check", "--fix")]
+    else:
+        results = [
+            passes("clang-format", "--dry-run", "--Werror", *SOURCES),
+            passes("ruff", "format", "--check"),
+            passes("ruff", "check"),
+            passes("mypy"),
+        ]
+        CACHE.mkdir(parents=True, exist_ok=True)
+        commands = {
+            Path(unit["file"]): unit["command"]
+            for unit in json.loads((ROOT / "build/compile_commands.json").read_text())
+        }
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            results += pool.map(
+                lambda source: tidy(source, commands[source]), [s for s in SOURCES if s.suffix == ".cpp"]
+            )
+    print(f"lint: {results.count(False)} of {len(results)} checks found something")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,103 @@
+"""Runs the command as a user does, and makes small inputs for it."""
+
+import csv
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors import safe_open
+
+ROOT = Path(__file__).resolve().parents[2]
+UNSEEN = ROOT / "build/bin/unseen"
+TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 40}
+
+
+def execute(*arguments, env=None):
+    command = [UNSEEN, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, timeout=900)
+
+
+def run(*arguments, env=None):
+    """The Result of a command that must succeed."""
+    done = execute(*arguments, "--json", env=env)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def refusal(*arguments, env=None):
+    """The message of a command that must fail with a cause and a remedy."""
+    done = execute(*arguments, env=env)
+    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    assert "error: " in done.stderr and "\n  fix: " in done.stderr and "fault in unseen" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def unavailable(reason):
+    """Skips the test, unless everything must run."""
+    (pytest.fail if os.environ.get("UNSEEN_TEST_STRICT") else pytest.skip)(reason)
+
+
+def read_tensors(path):
+    with safe_open(path, "pt") as file:
+        return {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
+
+
+def read_csv(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+def relative_error(actual, expected):
+    assert actual.shape == expected.shape
+    return float((actual - expected).norm() / expected.norm())
+
+
+def write_images(root, counts, size=(40, 30)):
+    """`counts` maps folders to numbers of images. Each folder's noise has a tint of its own."""
+    for index, (folder, count) in enumerate(counts.items()):
+        random = np.random.default_rng(index)
+        tint = random.integers(0, 120, 3)
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        for i in range(count):
+            pixels = random.integers(0, 80, (size[1], size[0], 3)) + tint + random.integers(0, 50, 3)
+            Image.fromarray(pixels.astype(np.uint8)).save(root / folder / f"{i:03}.png")
+    return root
+
+
+def scramble(model):
+    """Fresh models have zero biases and unit norms, which would hide a tensor that is loaded in the wrong place."""
+    generator = torch.Generator().manual_seed(0)
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point():
+            noise = torch.randn(tensor.shape, generator=generator)
+            if tensor.ndim > 1:
+                tensor.copy_(noise / tensor[0].numel() ** 0.5)
+            else:
+                is_gain = name.endswith(("weight", "running_var", "lambda1"))
+                tensor.copy_((0.2 * noise).exp() if is_gain else 0.2 * noise)
+    return model.eval()
+
+
+def save_vit(folder, labels=("dog", "cat", "bird"), side=32, **settings):
+    config = transformers.ViTConfig(**{**TINY_VIT, "patch_size": 8, **settings}, image_size=side)
+    config.id2label = dict(enumerate(labels))
+    model = scramble(transformers.ViTForImageClassification(config))
+    model.save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": side, "width": side}).save_pretrained(folder)
+    return model
+
+
+def dump_pixels(folder, paths, model="-"):
+    """Decoded (or, given a model, preprocessed) pixels by path, and the reasons for those that have none."""
+    subprocess.run([ROOT / "build/bin/dump_pixels", folder / "pixels.safetensors", model, *paths], check=True)
+    return read_tensors(folder / "pixels.safetensors")

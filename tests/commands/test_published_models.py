@@ -1,0 +1,59 @@
+"""Real checkpoints on real photographs, against the libraries that they were published for."""
+
+import pytest
+import torch
+from oracles import Published
+from support import dump_pixels, read_csv, relative_error, run
+
+MODELS = ["google/vit-base-patch16-224", "facebook/dinov2-small", "microsoft/resnet-50", "timm/resnet18.a1_in1k"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_layers_match_on_the_same_input_and_from_files(name, real_data, features, tmp_path):
+    root = real_data("imagenet-sample")
+    paths = sorted({*sorted(root.glob("*/*"))[::23], *root.glob("n02951585/*")})  # The last is stored sideways.
+    ours = features(name, root, "--classes", ",".join(path.parent.name for path in paths))
+    theirs = Published(name)
+    inputs, _ = dump_pixels(tmp_path, paths, name)
+    same_input = theirs.layers(torch.cat([inputs[str(path)] for path in paths]))
+    from_files = theirs.layers(theirs.preprocess(paths))
+
+    assert set(ours) == {*same_input, "labels"}
+    error = max(
+        relative_error(a, b) for layer in same_input for a, b in zip(ours[layer], same_input[layer], strict=True)
+    )
+    cosine = min(float(torch.cosine_similarity(ours[layer], from_files[layer]).min()) for layer in from_files)
+    print(f"{name}: relative error {error:.1e}, cosine {cosine:.6f}")
+    assert error < 1e-4
+    assert cosine > 0.999
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "dinov2" not in name])
+def test_predictions_agree_at_the_default_precision(name, real_data, tmp_path):
+    root = real_data("imagenet-sample")
+    result = run("evaluate", name, root, "--out", tmp_path)
+    rows = read_csv(tmp_path / "predictions.csv")
+    theirs = Published(name)
+    expected = theirs.layers(theirs.preprocess([root / row["path"] for row in rows]))["logits"].argmax(1)
+    agreed = sum(int(row["predicted"]) == output for row, output in zip(rows, expected.tolist(), strict=True))
+    print(f"{name}: {agreed} of {len(rows)} agree in {result['run']['precision']}")
+    assert len(rows) == 271 and agreed >= 0.99 * len(rows)
+
+    table = [line.split("\t") for line in real_data("imagenet-classes.tsv").read_text().splitlines()[1:]]
+    outputs = {cells[1]: int(cells[0]) for cells in table}
+    assert all(int(row["output"]) == outputs[row["class"]] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("facebook/dinov2-small", "calligraphy"), ("microsoft/resnet-50", "eurosat")]
+)
+def test_the_default_precision_moves_no_index_past_its_interval(name, data, real_data):
+    """These two pairs are the ones on which bf16 strays furthest."""
+    per_class = 20 if data == "calligraphy" else 50
+    default, exact = (
+        run("layers", name, real_data(data), "--per-class", per_class, "--precision", p) for p in ("auto", "fp32")
+    )
+    for fast, slow in zip(default["layers"], exact["layers"], strict=True):
+        for index in ("nmi", "knn", "probe"):
+            low, high = slow[f"{index}_interval"]
+            assert low <= fast[index] <= high, (fast["name"], index)

@@ -1,0 +1,78 @@
+"""report.html in a real browser, alone in a folder and offline."""
+
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import sync_playwright
+from support import run, save_vit, unavailable, write_images
+
+AWKWARD = ['<img src=x onerror="console.error(1)">', "a&b 'c' {0}", "書法", "<script>"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        unavailable("install Chromium to check the report in a browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    context = browser.new_context(offline=True)
+    page = context.new_page()
+    problems, requests = [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    copy = tmp_path / "alone/report.html"
+    copy.parent.mkdir()
+
+    def show(command, *options):
+        save_vit(tmp_path / "model", AWKWARD)
+        data = write_images(tmp_path / "data", dict.fromkeys(AWKWARD, 8))
+        (data / AWKWARD[0] / "<b>.png").touch()
+        result = run(command, tmp_path / "model", data, "--out", tmp_path / "out", *options)
+        shutil.copy(tmp_path / "out/report.html", copy)
+        page.goto(copy.as_uri())
+        assert page.inner_text(".verdict") == result["verdict"]
+        assert AWKWARD[0] + "/<b>.png" in page.inner_text("main")
+        for chart in (tmp_path / "out/charts").iterdir():
+            assert ElementTree.parse(chart).getroot().tag.endswith("svg")
+        return page, result
+
+    yield show
+    context.close()
+    assert problems == []
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [copy.as_uri()]
+
+
+def test_layers_report(open_report):
+    page, result = open_report("layers")
+    assert page.locator("polygon").count() == 3
+    assert page.locator(".panel").count() == len(result["layers"])
+    assert page.locator(".legend button").all_inner_texts() == sorted(AWKWARD)
+    assert page.inner_text(".controls h3") == result["best_layer"]
+    assert page.locator(".point").count() == 32
+    assert "data:image/jpeg" in page.locator(".point").first.evaluate("p => getComputedStyle(p).backgroundImage")
+    assert result["run"]["preprocessing"] in page.inner_text("dl")
+
+    page.locator("input[type=range]").fill("0")
+    assert page.inner_text(".controls h3") == "layer.0"
+    assert set(page.locator(".point").evaluate_all("points => points.map(p => p.style.left)")) == {"50%"}
+    with page.expect_download() as download:
+        page.locator("figure[data-name=knn] .save").click()
+    assert download.value.suggested_filename == "knn.svg"
+    assert "kNN index" in "".join(ElementTree.parse(download.value.path()).getroot().itertext())
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_evaluate_report(open_report):
+    page, result = open_report("evaluate")
+    assert f"{result['accuracy']:.1%}" in page.inner_text(".highlights")
+    widths = page.locator(".gallery img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert widths and all(widths)

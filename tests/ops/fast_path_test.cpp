@@ -1,0 +1,115 @@
+// Each fast path against the plain ATen path, on random shapes, for every instruction set that this CPU has.
+#include <hwy/targets.h>
+
+#include "support/helpers.h"
+#include "unseen/core/random.h"
+#include "unseen/ops/attention.h"
+#include "unseen/ops/conv.h"
+#include "unseen/ops/norm.h"
+#include "unseen/ops/pool.h"
+
+namespace unseen::ops {
+namespace {
+
+constexpr std::array activations = {Activation::none,      Activation::relu,       Activation::gelu,
+                                    Activation::gelu_tanh, Activation::quick_gelu, Activation::silu};
+
+class FastPath : public testing::TestWithParam<int> {
+ protected:
+  FastPath() { at::manual_seed(GetParam()); }
+
+  int64_t between(int64_t low, int64_t high) { return low + random_.below(high - low + 1); }
+  static Activation activation() { return activations[GetParam() % activations.size()]; }
+
+  static void expect_agreement(const std::function<at::Tensor()>& compute) {
+    const at::Tensor plain = compute();
+    const c10::NoGradGuard inference;
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      EXPECT_LT(relative_error(compute(), plain), 1e-5) << hwy::TargetName(target);
+      if (!has_fast_bf16()) continue;
+      const PrecisionScope scope(Precision::bf16);
+      EXPECT_LT(relative_error(compute(), plain), 2e-2) << hwy::TargetName(target);
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+
+ private:
+  Random random_{static_cast<uint64_t>(GetParam()), "shapes"};
+};
+
+TEST_P(FastPath, Linear) {
+  const int64_t in = between(8, 90);
+  const int64_t out = between(8, 70);
+  const Linear layer({{at::randn({out, in}), at::randn({out})}, {at::randn({out, in})}}, at::randn({2 * out}));
+  const at::Tensor x = at::randn({between(1, 3), between(1, 20), in});
+  const at::Tensor residual = at::randn({x.size(0), x.size(1), 2 * out});
+  expect_agreement([&] { return layer(x, activation()); });
+  expect_agreement([&] { return layer(x, residual); });
+}
+
+TEST_P(FastPath, Conv) {
+  const int64_t groups = between(1, 2);
+  const int64_t out = groups * between(4, 20);
+  const int64_t kernel = 2 * between(0, 2) + 1;
+  const BatchNorm norm = {at::randn({out}), at::randn({out}), at::randn({out}), at::randn({out}).exp()};
+  const at::Tensor weight = at::randn({out, between(3, 9), kernel, kernel});
+  const Conv conv({weight, at::randn({out})}, {between(1, 2), kernel / 2, groups}, norm);
+  const at::Tensor x = at::randn({between(1, 3), groups * weight.size(1), between(3, 15), between(3, 15)});
+  const at::Tensor residual = at::randn({x.size(0), out, conv.output_size(x.size(2)), conv.output_size(x.size(3))});
+  expect_agreement([&] { return conv(x, activation()); });
+  expect_agreement([&] { return conv(x, activation(), residual.clone()); });
+}
+
+TEST_P(FastPath, LayerNorm) {
+  const int64_t width = between(4, 200);
+  const LayerNorm norm = {at::randn({width}), at::randn({width}), 1e-6};
+  const at::Tensor x = at::randn({between(1, 9), width}) + 3;
+  expect_agreement([&] { return norm(x); });
+}
+
+TEST_P(FastPath, Attention) {
+  const int64_t heads = between(1, 4);
+  const int64_t tokens = between(1, 140);
+  const int64_t queries = between(1, tokens);
+  // Exact in bf16, and large enough on some seeds that most weights vanish.
+  const at::Tensor qkv =
+      (at::randn({between(1, 3), tokens, 3 * heads * between(1, 80)}) * between(1, 4)).to(at::kBFloat16);
+  expect_agreement([&] { return attention(qkv.to(operand_type()), heads, queries); });
+}
+
+TEST_P(FastPath, Pooling) {
+  const at::Tensor x = at::randn({between(1, 3), between(8, 70), between(1, 12), between(1, 12)});
+  expect_agreement([&] { return max_pool(x.to(operand_type())); });
+  expect_agreement([&] { return mean_positions(as_positions(x.to(operand_type()))); });
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, FastPath, testing::Range(0, 12));
+
+TEST(Packing, FollowsWeightsThatChange) {
+  const c10::NoGradGuard inference;
+  const at::Tensor weight = at::randn({4, 8});
+  const at::Tensor x = at::randn({2, 8});
+  const Linear layer({{weight}});
+  const at::Tensor before = layer(x);
+  weight.mul_(2);
+  EXPECT_LT(relative_error(layer(x), before * 2), 1e-6);
+}
+
+TEST(Packing, ThePlainPathCarriesGradients) {
+  const at::Tensor weight = at::randn({4, 8}).requires_grad_();
+  const at::Tensor x = at::randn({2, 8});
+  Linear({{weight}})(x).sum().backward();
+  EXPECT_LT(relative_error(weight.grad(), x.sum(0).expand({4, 8})), 1e-6);
+}
+
+TEST(Kernels, NeverHideANan) {
+  const c10::NoGradGuard inference;
+  const at::Tensor x = at::randn({1, 24, 6, 6});
+  x[0][5][2][2] = NAN;
+  EXPECT_FALSE(all_finite(max_pool(x)));
+  EXPECT_FALSE(all_finite(attention(as_positions(x), 2, 36)));
+}
+
+}  // namespace
+}  // namespace unseen::ops
