@@ -1,6 +1,6 @@
 """Runs clang-format, clang-tidy, ruff and mypy. With --fix, reformats instead.
 
-A file that clang-tidy has passed is remembered by its content, and that of our headers it includes, in the user's cache.
+A file that clang-tidy has passed is remembered in the user's cache, by its content and that of our headers in it.
 """
 
 import hashlib

@@ -52,7 +52,7 @@ TEST_P(EveryIndex, HasIntervalsThatCoverItsMeanOverFreshSamples) {
     intervals.push_back(confidence_interval(estimate, labels));
   }
   const Estimate truth = mean_of(values);
-  const double deviation = to_tensor(values).std().item<double>();
+  const auto deviation = to_tensor(values).std().item<double>();
   const auto covers = [&](const Interval& interval) {
     return interval.low <= truth.value && truth.value <= interval.high;
   };

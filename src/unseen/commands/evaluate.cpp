@@ -39,7 +39,7 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
     result.verdict += sformat(" when all {} compete, and {} among the {} present", counted(outputs, "output"),
                               percent(subset.value), counted(labels.class_count, "class"));
   }
-  result.verdict += ".";
+  result.verdict += '.';
   result.sections.push_back({.blocks = {table}});
 }
 

@@ -40,14 +40,15 @@ Interval clopper_pearson(double successes, double trials) {
 Interval confidence_interval(const Estimate& estimate, const Labels& labels) {
   const double p = std::clamp(estimate.value, 0.0, 1.0);
   const double few_groups = t_value(labels.group_count, alpha / 2) / t_value(labels.size(), alpha / 2);
-  const double variance =
-      sampling_variance(estimate.influence, labels) * few_groups * few_groups + estimate.extra_variance;
+  const double variance = sampling_variance(estimate.influence, labels) * few_groups * few_groups;
   constexpr double tiny = 1e-9;
   const bool at_an_end = p * (1 - p) < tiny;
   const double trials = at_an_end || labels.group_count < 2 ? static_cast<double>(labels.group_count)
                                                             : p * (1 - p) / std::max(variance, tiny);
   const Interval interval = clopper_pearson(p * trials, trials);
-  return {std::min(interval.low, p), std::max(interval.high, p)};
+  const double extra = t_value(labels.size(), alpha / 2) * std::sqrt(estimate.extra_variance);
+  return {std::max(p - std::hypot(p - interval.low, extra), 0.0),
+          std::min(p + std::hypot(interval.high - p, extra), 1.0)};
 }
 
 Ranking rank(const std::vector<Estimate>& estimates, const Labels& labels) {

@@ -26,7 +26,7 @@ double sampling_variance(const std::vector<double>& influence, const Labels& lab
 Interval clopper_pearson(double successes, double trials);
 
 /// Clopper-Pearson at the number of trials that would give the estimate's own variance (Korn and Graubard 1998), so
-/// that it stays within [0, 1] and keeps a width at the ends.
+/// that it stays within [0, 1] and keeps a width at the ends. The extra variance then widens each side.
 Interval confidence_interval(const Estimate& estimate, const Labels& labels);
 
 /// Which of several scores on the same rows is the largest, and which cannot be told from it.

@@ -27,6 +27,7 @@ std::vector<Indices> choose_seeds(const at::Tensor& x, const ops::DistanceBank& 
     double potential = 0;
   };
   std::vector<Search> searches;
+  searches.reserve(restarts);
   for (int64_t r = 0; r < restarts; ++r) {
     searches.push_back(
         {Random(seed, sformat("k-means {}", r)), std::vector(count, HUGE_VALF), std::vector<float>(count)});

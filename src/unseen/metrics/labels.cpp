@@ -22,8 +22,8 @@ std::map<int64_t, int64_t> classes_in(const Labels& labels, const Indices& rows)
 
 }  // namespace
 
-Labels::Labels(const Indices& class_of_row, const Indices& group_of_row)
-    : classes(class_of_row),
+Labels::Labels(Indices class_of_row, const Indices& group_of_row)
+    : classes(std::move(class_of_row)),
       groups(group_of_row.empty() ? first_indices(size()) : group_of_row),
       class_count(renumber(classes)),
       group_count(renumber(groups)) {}

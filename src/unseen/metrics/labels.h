@@ -9,7 +9,7 @@ namespace unseen {
 /// independence: no split divides one, and intervals count groups, not rows.
 struct Labels {
   /// Any numbers will do. Without groups, each row is its own.
-  explicit Labels(const Indices& class_of_row, const Indices& group_of_row = {});
+  explicit Labels(Indices class_of_row, const Indices& group_of_row = {});
 
   Indices classes;
   Indices groups;

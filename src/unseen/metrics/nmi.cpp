@@ -48,7 +48,7 @@ Estimate nmi(const std::vector<Clustering>& restarts, const Labels& labels) {
     std::vector<double> excess(labels.size());
     std::ranges::transform(other.costs, best.costs, excess.begin(), std::minus());
     const Estimate gap = mean_of(excess);
-    if (gap.value > 3 * std::sqrt(sampling_variance(gap.influence, labels))) continue;
+    if (gap.value > 2 * std::sqrt(sampling_variance(gap.influence, labels))) continue;
     squares += std::pow(nmi(other.clusters, labels.classes).value - result.value, 2);
     ++rivals;
   }

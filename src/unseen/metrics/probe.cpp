@@ -117,7 +117,11 @@ Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices
     const Indices predicted = probe.predict(x.index_select(0, to_tensor(test)));
     for (size_t i = 0; i < test.size(); ++i) correct[test[i]] = predicted[i] == labels.classes[test[i]] ? 1 : 0;
   }
-  return mean_of(correct);
+  // Each row also trains the other folds' probes, which the binomial variance leaves out. On disjoint samples of real
+  // features the variance is about half as large again.
+  Estimate accuracy = mean_of(correct);
+  for (double& influence : accuracy.influence) influence *= std::sqrt(1.5);
+  return accuracy;
 }
 
 double chance_accuracy(const Labels& labels) {

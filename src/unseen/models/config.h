@@ -22,7 +22,7 @@ class Config {
   Config section(const std::string& key) const;
 
   template <class T>
-  T get(const std::string& key, T fallback) const {
+  T get(const std::string& key, const T& fallback) const {
     try {
       return has(key) ? raw(key).get<T>() : fallback;
     } catch (const ParsedJson::exception&) {

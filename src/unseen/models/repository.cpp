@@ -57,7 +57,7 @@ class HubModel final : public Repository {
   }
 
   std::optional<fs::path> find(const std::string& file) override {
-    const fs::path link = folder_ / "snapshots" / commit_ / file;
+    fs::path link = folder_ / "snapshots" / commit_ / file;
     const fs::path known_absent = folder_ / ".no_exist" / commit_ / file;
     if (unavailable_ || fs::exists(link) || fs::exists(known_absent)) return if_exists(link);
     const RemoteFile remote = ask_hub(id_, commit_, file);
@@ -83,7 +83,7 @@ class HubModel final : public Repository {
   /// The commit that a branch or tag names now or, failing the hub, when it was last asked.
   std::string resolve(const std::string& revision) {
     const fs::path ref = folder_ / "refs" / revision;
-    const std::string cached = fs::exists(ref) ? std::string(trimmed(read_file(ref, 1024))) : "";
+    std::string cached = fs::exists(ref) ? std::string(trimmed(read_file(ref, 1024))) : "";
     if (!unavailable_) {
       const RemoteFile remote = ask_hub(id_, revision, "config.json");
       if (remote.state == RemoteFile::State::present) {

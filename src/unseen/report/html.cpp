@@ -114,8 +114,8 @@ std::string render_run(const Json& run) {
     if (value.is_object()) {
       Strings settings;
       for (const auto& [name, setting] : value.items()) {
-        if (!setting.empty() && setting != "" && setting != false)
-          settings.push_back(name + " = " + show(setting, Style::text));
+        const std::string shown = show(setting, Style::text);
+        if (!contains(Strings{"", "[]", "false"}, shown)) settings.push_back(sformat("{} = {}", name, shown));
       }
       text = joined(settings, " · ");
     }

@@ -76,7 +76,7 @@ std::string render_terminal(const Result& result, bool styled) {
     if (table.reach == Reach::everywhere || table.reach == Reach::terminal) text += page.table(table);
   });
   for (const std::string& note : result.notes) text += page.dim("Note: " + printable(note)) + "\n";
-  if (!result.notes.empty()) text += "\n";
+  if (!result.notes.empty()) text += '\n';
   return text + page.bold(printable(result.verdict)) + "\n";
 }
 
