@@ -107,6 +107,12 @@ def test_openood_lists_keep_numbers_in_order_and_skip_unknowns(vit, tmp_path):
     assert (result["classes"], result["samples"], result["found"]) == (["1", "2", "10"], 6, 7)
 
 
+def test_accents_match_however_they_are_encoded(rows, tmp_path):
+    write_images(tmp_path, {"caf\u00e9": 1, "the\u0301": 1})
+    (tmp_path / "list.csv").write_text("cafe\u0301/000.png,cafe\u0301\nth\u00e9/000.png,th\u00e9\n")
+    assert [label for _, label in rows(tmp_path / "list.csv")] == ["caf\u00e9", "th\u00e9"]
+
+
 def test_label_spellings_and_repeats_are_merged(rows, pets, tmp_path):
     (tmp_path / "list.csv").write_text(
         "path,label,split\ncat/000.png,cat,Test\ncat/001.png,Cat,test\ncat/002.png,cat,test\ncat/002.png,cat,test\n"

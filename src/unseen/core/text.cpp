@@ -84,6 +84,14 @@ std::string folded(std::string_view name) {
   return std::string(trimmed(text));
 }
 
+std::string composed(std::string_view text) {
+  return take(g_utf8_normalize(printable(text).c_str(), -1, G_NORMALIZE_NFC));
+}
+
+std::string decomposed(std::string_view text) {
+  return take(g_utf8_normalize(printable(text).c_str(), -1, G_NORMALIZE_NFD));
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

@@ -26,6 +26,9 @@ std::string listed(const Strings& names, size_t most = 8);
 
 /// The form in which names are compared: one letter case, one Unicode form, and `_` or `-` as a space.
 std::string folded(std::string_view name);
+/// With accented letters as one character each (NFC), or as a letter and its marks (NFD), as macOS names files.
+std::string composed(std::string_view text);
+std::string decomposed(std::string_view text);
 /// The whole of `text` as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 /// Orders digit runs by value, so that "layer.2" comes before "layer.10".

@@ -98,8 +98,13 @@ void rename_classes(Listing& listing, const fs::path& file) {
   for (Entry& entry : listing.entries) {
     if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
   }
-  labels.erase("");
-  if (renamed.size() == labels.size()) listing.numbered_by_file = false;
+  std::erase_if(labels, [&](const std::string& label) { return label.empty() || renamed.contains(label); });
+  if (labels.empty()) {
+    listing.numbered_by_file = false;
+  } else {
+    listing.notes.push_back(
+        sformat("Not in the class map, and so not renamed: {}.", listed({labels.begin(), labels.end()})));
+  }
 }
 
 /// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.

@@ -96,6 +96,14 @@ Columns read_columns(const fs::path& file, const DataOptions& options, TextTable
   return columns;
 }
 
+/// A list and a disk may spell an accented name differently, when one of them comes from macOS.
+std::optional<fs::path> locate(const fs::path& root, const std::string& name) {
+  for (const std::string& spelling : {name, composed(name), decomposed(name)}) {
+    if (std::error_code unreadable; fs::exists(root / spelling, unreadable)) return root / spelling;
+  }
+  return std::nullopt;
+}
+
 /// Spreadsheets and pandas write the number 3 as "3.0".
 std::string whole_number_or_text(const std::string& cell) {
   const size_t point = cell.find('.');
@@ -139,7 +147,7 @@ Listing list_table(const fs::path& file, const DataOptions& options) {
       return Error(sformat("{}, line {}", file.string(), row.line), cause, remedy);
     };
     const std::string path = row.cell(columns.path);
-    if (row.cells.front().starts_with('#') && !has_image_extension(path)) continue;
+    if (row.cells.front().find_first_of("#`") == 0 && !has_image_extension(path)) continue;  // A comment or a fence.
     if (row.cells.size() > columns.count) {
       throw fault(sformat("it has {} cells, where {} are expected", row.cells.size(), columns.count),
                   "put quotes around a value that holds the separator");
@@ -147,7 +155,7 @@ Listing list_table(const fs::path& file, const DataOptions& options) {
     if (path.empty()) throw fault("it has no image path", "fill it in, or remove the row");
     const std::string split = row.cell(columns.split);
     Entry entry = {.name = fs::path(replaced(path, "\\", "/")).lexically_normal(),
-                   .label = whole_number_or_text(row.cell(columns.label)),
+                   .label = composed(whole_number_or_text(row.cell(columns.label))),
                    .split = split_kind(split).empty() ? folded(split) : split_kind(split),
                    .group = folded(whole_number_or_text(row.cell(columns.group))),
                    .position = row.line};
@@ -171,17 +179,14 @@ Listing list_table(const fs::path& file, const DataOptions& options) {
   unify_spellings(listing);
 
   const fs::path root = options.root.empty() ? file.parent_path() : fs::path(options.root);
-  const auto exists = [&](const Entry& entry) {
-    std::error_code unreadable;
-    return fs::exists(root / entry.name, unreadable);
-  };
+  const auto exists = [&](const Entry& entry) { return locate(root, entry.name).has_value(); };
   if (!listing.entries.empty() && std::ranges::none_of(listing.entries, exists)) {
     throw Error(file,
                 sformat("none of its images exists; the first would be {}", (root / listing.entries[0].name).string()),
                 "give the folder that its paths start from with --root");
   }
   listing.read = [root, upright = !options.no_exif](const Entry& entry) {
-    return read_image(root / entry.name, upright);
+    return read_image(locate(root, entry.name).value_or(root / entry.name), upright);
   };
   return listing;
 }
