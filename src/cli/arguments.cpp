@@ -60,10 +60,8 @@ void apply_config(const fs::path& file, const std::map<std::string, CLI::Option*
     if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a section.
     const std::string key = replaced(folded(item.fullname()), " ", "_");
     if (!options.contains(key)) {
-      Strings keys;
-      for (const auto& [name, option] : options) keys.push_back(name);
       throw Error(file, sformat("'{}' is not an option of this command", item.fullname()),
-                  suggestion(key, keys) + "--help lists them");
+                  suggestion(key, keys_of(options)) + "--help lists them");
     }
     if (CLI::Option* option = options.at(key); option->empty() && !item.inputs.empty())
       option->add_result(item.inputs)->run_callback();

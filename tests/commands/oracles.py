@@ -13,32 +13,52 @@ def open_rgb(path):
 def pooled(state, pool, special_tokens=1):
     if state.ndim == 4:
         return state[:, :, 0, 0] if pool == "first" else state.mean((2, 3))
-    return state[:, special_tokens:].mean(1) if pool == "mean" else state[:, 0]
+    takes_mean = pool == "mean" or (pool == "auto" and special_tokens == 0)
+    return state[:, special_tokens:].mean(1) if takes_mean else state[:, 0]
+
+
+def special_tokens(config, state):
+    if config.model_type == "pvt":
+        return int(state.shape[-1] == config.hidden_sizes[-1])
+    return {"swin": 0, "deit": 2}.get(config.model_type, 1 + getattr(config, "num_register_tokens", 0))
 
 
 def transformers_layers(model, pixels, pool="auto"):
     read_by_head = []
-    if hasattr(model, "classifier"):
-        hook = model.classifier.register_forward_pre_hook(lambda _, inputs: read_by_head.append(inputs[0].flatten(1)))
+    hooks = [
+        head.register_forward_pre_hook(lambda _, inputs: read_by_head.append(inputs[0].flatten(1)))
+        for name, head in model.named_children()
+        if name.endswith("classifier")
+    ]
     output = model(pixels, output_hidden_states=True)
-    special_tokens = 1 + getattr(model.config, "num_register_tokens", 0)
-    layers = {f"layer.{i}": pooled(state, pool, special_tokens) for i, state in enumerate(output.hidden_states)}
+    layers = {
+        f"layer.{i}": pooled(state, pool, special_tokens(model.config, state))
+        for i, state in enumerate(output.hidden_states)
+    }
     if read_by_head:
-        hook.remove()
-        return {**layers, "embedding": read_by_head[0], "logits": output.logits}
-    return {**layers, "embedding": pooled(output.last_hidden_state, "auto")}
+        for hook in hooks:
+            hook.remove()
+        return {**layers, "embedding": torch.cat(read_by_head, 1), "logits": output.logits}
+    last = output.last_hidden_state
+    return {**layers, "embedding": pooled(last, "auto", special_tokens(model.config, last))}
 
 
 def timm_layers(model, pixels):
-    states = [model.maxpool(model.act1(model.bn1(model.conv1(pixels))))]
-    for stage in (model.layer1, model.layer2, model.layer3, model.layer4):
-        states.append(stage(states[-1]))
-    layers = {f"layer.{i}": pooled(state, "mean") for i, state in enumerate(states)}
-    return {
-        **layers,
-        "embedding": model.forward_head(states[-1], pre_logits=True),
-        "logits": model.forward_head(states[-1]),
-    }
+    if isinstance(model, timm.models.VisionTransformer):
+        tapped = [model.norm_pre, *model.blocks]
+    elif isinstance(model, timm.models.ResNet):
+        tapped = [model.maxpool, model.layer1, model.layer2, model.layer3, model.layer4]
+    else:
+        tapped = [model.get_submodule(feature["module"]) for feature in model.feature_info]
+    states = []
+    hooks = [
+        module.register_forward_hook(lambda _, __, output: states.append(pooled(output, "auto"))) for module in tapped
+    ]
+    last = model.forward_features(pixels)
+    for hook in hooks:
+        hook.remove()
+    layers = {f"layer.{i}": state for i, state in enumerate(states)}
+    return {**layers, "embedding": model.forward_head(last, pre_logits=True), "logits": model.forward_head(last)}
 
 
 class Published:

@@ -8,12 +8,23 @@ import torch
 import transformers
 from oracles import open_rgb, timm_layers, transformers_layers
 from safetensors.torch import save_file
-from support import TINY_VIT, refusal, relative_error, run, scramble
+from support import TINY_VIT, edit_json, refusal, relative_error, run, scramble, write_images
 from torch.utils.flop_counter import FlopCounterMode
 
 DINO = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3, "patch_size": 7, "image_size": 56}
 RESNET = {"embedding_size": 8, "hidden_sizes": [16, 24, 32], "depths": [2, 1, 3]}
 VIT = {**TINY_VIT, "image_size": 32, "patch_size": 8}
+STAGED = {"hidden_sizes": [16, 24, 40], "depths": [2, 1, 2]}
+BIT = {**STAGED, "embedding_size": 8, "num_groups": 2}
+SWIN = {"image_size": 32, "embed_dim": 8, "depths": [2, 3, 2], "num_heads": [1, 2, 4]}
+CVT = {"embed_dim": [8, 12, 24], "num_heads": [1, 3, 2], "depth": [1, 2, 3], "mlp_ratio": [2.0, 1.5, 4.0]}
+PVT = {
+    **STAGED,
+    "image_size": 32,
+    "num_encoder_blocks": 3,
+    "num_attention_heads": [1, 2, 5],
+    "sequence_reduction_ratios": [4, 2, 1],
+}
 CASES = {
     "vit": ("ViTForImageClassification", {**VIT, "hidden_act": "quick_gelu", "layer_norm_eps": 0.1}),
     "vit backbone": ("ViTModel", {**VIT, "qkv_bias": False, "hidden_act": "gelu_new", "patch_size": 5}),
@@ -22,7 +33,42 @@ CASES = {
     "dinov2 registers": ("Dinov2WithRegistersForImageClassification", {**DINO, "num_register_tokens": 3}),
     "resnet": ("ResNetForImageClassification", {**RESNET, "downsample_in_bottleneck": True, "hidden_act": "silu"}),
     "resnet basic": ("ResNetModel", {**RESNET, "layer_type": "basic", "downsample_in_first_stage": True}),
+    "deit": ("DeiTForImageClassification", VIT),
+    "deit distilled": ("DeiTForImageClassificationWithTeacher", VIT),
+    "swin": (
+        "SwinForImageClassification",
+        {**SWIN, "patch_size": 2, "window_size": 4, "use_absolute_embeddings": True},
+    ),
+    "swin padded": ("SwinModel", {**SWIN, "patch_size": 3, "window_size": 3, "mlp_ratio": 2.5, "qkv_bias": False}),
+    "pvt": ("PvtForImageClassification", PVT),
+    "cvt": ("CvtForImageClassification", {**CVT, "qkv_bias": [True, False, True], "stride_kv": [2, 1, 2]}),
+    "cvt without a token": ("CvtForImageClassification", {**CVT, "cls_token": [False] * 3}),
+    "poolformer": ("PoolFormerForImageClassification", {**STAGED, "num_encoder_blocks": 3, "pool_size": 5}),
+    "poolformer backbone": ("PoolFormerModel", {**STAGED, "num_encoder_blocks": 3, "use_layer_scale": False}),
+    "convnext": ("ConvNextForImageClassification", {**STAGED, "num_stages": 3, "patch_size": 3, "layer_norm_eps": 0.1}),
+    "convnext v2": ("ConvNextV2ForImageClassification", {**STAGED, "num_stages": 3}),
+    "bit": ("BitForImageClassification", BIT),
+    "bit bottleneck": (
+        "BitForImageClassification",
+        {
+            **BIT,
+            "layer_type": "bottleneck",
+            "global_padding": "SAME",
+            "embedding_dynamic_padding": True,
+            "output_stride": 8,
+        },
+    ),
 }
+
+
+TIMM = [
+    "resnet18",
+    "wide_resnet50_2",
+    "resnext50_32x4d",
+    "vgg11_bn",
+    "deit_tiny_patch16_224",
+    "vit_small_patch14_reg4_dinov2",
+]
 
 
 def build(case, folder, pets):
@@ -59,7 +105,7 @@ def test_a_raw_state_dict_under_wrapper_prefixes_loads(case, pets, features, tmp
     assert_same(features(tmp_path, pets), transformers_layers(model, pixels))
 
 
-@pytest.mark.parametrize("case", ["vit", "dinov2", "resnet"])
+@pytest.mark.parametrize("case", ["vit", "dinov2", "resnet", "swin", "cvt", "convnext v2", "bit"])
 def test_batching_changes_little_and_threads_nothing(case, pets, features, tmp_path):
     build(case, tmp_path, pets)
     usual = features(tmp_path, pets, "--threads", 1)
@@ -87,13 +133,23 @@ def test_blocks_are_tapped_in_order_with_their_share_of_the_compute(pets, featur
     assert "no class token" in refusal("layers", tmp_path, pets, "--pool", "cls")
 
 
-@pytest.mark.parametrize(("architecture", "resize"), [("resnet18", "checkpoint"), ("resnet26", "test")])
-def test_timm_layout(architecture, resize, pets, features, tmp_path):
-    model = scramble(timm.create_model(architecture, num_classes=3))
+@pytest.mark.parametrize(("architecture", "resize"), [("resnet26", "test"), *((name, "checkpoint") for name in TIMM)])
+def test_timm_layout(architecture, resize, features, tmp_path):
+    # The recipes only crop images of this size, so both sides get the very same input.
+    pets = write_images(tmp_path / "data", dict.fromkeys(("bird", "cat", "dog"), 2), size=(41, 32))
+    side = 28 if "patch14" in architecture else 32
+    model = scramble(
+        timm.create_model(architecture, num_classes=3, **({"img_size": side} if "patch" in architecture else {}))
+    )
     save_file(
         {f"timm_model.{key}": tensor for key, tensor in model.state_dict().items()}, tmp_path / "model.safetensors"
     )
-    settings = {"input_size": [3, 30, 30], "crop_pct": 1.0, "test_input_size": [3, 27, 27], "test_crop_pct": 0.9}
+    settings = {
+        "input_size": [3, side, side],
+        "crop_pct": side / 32,
+        "test_input_size": [3, 24, 24],
+        "test_crop_pct": 0.75,
+    }
     config = {"architecture": architecture, "label_names": ["dog", "cat", "bird"], "pretrained_cfg": settings}
     (tmp_path / "config.json").write_text(json.dumps(config))
     transform = timm.data.create_transform(
@@ -102,6 +158,27 @@ def test_timm_layout(architecture, resize, pets, features, tmp_path):
     pixels = torch.stack([transform(open_rgb(path)) for path in sorted(pets.glob("*/*"))])
     assert_same(features(tmp_path, pets, "--resize", resize), timm_layers(model, pixels))
     assert [row["output"] for row in run("evaluate", tmp_path, pets)["per_class"]] == [2, 1, 0]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_default_precision_stays_close_and_compute_grows_with_depth(case, pets, features, tmp_path):
+    build(case, tmp_path, pets)
+    default, exact = features(tmp_path, pets, "--precision", "auto"), features(tmp_path, pets)
+    assert relative_error(default["embedding"], exact["embedding"]) < 0.05
+    shares = [layer["compute"] for layer in run("layers", tmp_path, pets, "--blocks")["layers"]]
+    assert shares == sorted(shares) and 0 < shares[0] < shares[-1] == 1
+
+
+def test_sizes_that_do_not_fit_together_are_refused(pets, tmp_path):
+    build("convnext", tmp_path, pets)
+    edit_json(tmp_path / "preprocessor_config.json", size=5)
+    assert "cannot run on inputs of 5 x 5" in refusal("layers", tmp_path, pets)
+
+
+def test_every_listed_timm_type_exists():
+    assert all(
+        timm.is_model(t) for model in run("list")["models"] if model["library"] == "timm" for t in model["types"]
+    )
 
 
 def test_every_listed_transformers_type_has_a_case():

@@ -74,7 +74,7 @@ def test_without_a_head_features_work_and_accuracy_is_refused(change, reason, vi
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "swin"}, "'swin' is not supported\n  fix: use one of ViT (transformers), DINOv2"),
+        ({"model_type": "beit"}, "'beit' is not supported\n  fix: use one of ViT (transformers), DeiT"),
         ({"num_hidden_layers": 2}, "no place for: vit.encoder.layer.2"),
         ({"hidden_size": "wide"}, "'hidden_size' is \"wide\""),
         ({"num_attention_heads": 0}, "'num_attention_heads' is 0"),

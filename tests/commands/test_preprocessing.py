@@ -19,6 +19,8 @@ PROCESSORS = [
     {"feature_extractor_type": "ViTFeatureExtractor", "size": [48, 64], "image_mean": 0.3, "image_std": 0.7},
     {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 224, "crop_pct": 0.9},
     {"image_processor_type": "ConvNextImageProcessorFast"},
+    {"image_processor_type": "PvtImageProcessor"},
+    {"feature_extractor_type": "PoolFormerFeatureExtractor", "size": 224},
     {"image_processor_type": "DeiTImageProcessor", "do_rescale": False, "do_normalize": False},
     {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 99}, "crop_size": 64, "resample": 2},
 ]

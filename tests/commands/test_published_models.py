@@ -8,7 +8,10 @@ from support import dump_pixels, read_csv, relative_error, run
 MODELS = ["google/vit-base-patch16-224", "facebook/dinov2-small", "microsoft/resnet-50", "timm/resnet18.a1_in1k"]
 
 
-@pytest.mark.parametrize("name", MODELS)
+MORE = ["microsoft/swin-tiny-patch4-window7-224", "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"]
+
+
+@pytest.mark.parametrize("name", MODELS + MORE)
 def test_layers_match_on_the_same_input_and_from_files(name, real_data, features, tmp_path):
     root = real_data("imagenet-sample")
     paths = sorted({*sorted(root.glob("*/*"))[::23], *root.glob("n02951585/*")})  # The last is stored sideways.

@@ -54,7 +54,8 @@ TEST_P(FastPath, Conv) {
   const int64_t kernel = 2 * between(0, 2) + 1;
   const BatchNorm norm = {at::randn({out}), at::randn({out}), at::randn({out}), at::randn({out}).exp()};
   const at::Tensor weight = at::randn({out, between(3, 9), kernel, kernel});
-  const Conv conv({weight, at::randn({out})}, {between(1, 2), kernel / 2, groups}, norm);
+  const Conv conv({weight, at::randn({out})}, {between(1, 2), kernel, groups, between(1, 2)}, norm,
+                  GetParam() % 2 == 0);
   const at::Tensor x = at::randn({between(1, 3), groups * weight.size(1), between(3, 15), between(3, 15)});
   const at::Tensor residual = at::randn({x.size(0), out, conv.output_size(x.size(2)), conv.output_size(x.size(3))});
   expect_agreement([&] { return conv(x, activation()); });
@@ -68,6 +69,13 @@ TEST_P(FastPath, LayerNorm) {
   expect_agreement([&] { return norm(x); });
 }
 
+TEST_P(FastPath, ResponseNorm) {
+  const int64_t width = between(4, 70);
+  const ResponseNorm norm = {at::randn({1, 1, 1, width}), at::randn({1, 1, 1, width})};
+  const at::Tensor x = at::randn({between(1, 3), between(1, 9), between(1, 9), width});
+  expect_agreement([&] { return norm(x.to(operand_type())); });
+}
+
 TEST_P(FastPath, Attention) {
   const int64_t heads = between(1, 4);
   const int64_t tokens = between(1, 140);
@@ -75,7 +83,12 @@ TEST_P(FastPath, Attention) {
   // Exact in bf16, and large enough on some seeds that most weights vanish.
   const at::Tensor qkv =
       (at::randn({between(1, 3), tokens, 3 * heads * between(1, 80)}) * between(1, 4)).to(at::kBFloat16);
-  expect_agreement([&] { return attention(qkv.to(operand_type()), heads, queries); });
+  const at::Tensor bias =
+      GetParam() % 2 == 0 ? at::randn({between(0, 1) == 0 ? 1 : qkv.size(0), heads, queries, tokens}) : at::Tensor();
+  expect_agreement([&] {
+    const std::vector<at::Tensor> parts = qkv.to(operand_type()).chunk(3, -1);
+    return attention(parts[0].narrow(1, 0, queries), parts[1], parts[2], {.heads = heads, .bias = bias});
+  });
 }
 
 TEST_P(FastPath, Pooling) {
@@ -108,7 +121,8 @@ TEST(Kernels, NeverHideANan) {
   const at::Tensor x = at::randn({1, 24, 6, 6});
   x[0][5][2][2] = NAN;
   EXPECT_FALSE(all_finite(max_pool(x)));
-  EXPECT_FALSE(all_finite(attention(as_positions(x), 2, 36)));
+  const at::Tensor tokens = as_positions(x).contiguous();
+  EXPECT_FALSE(all_finite(attention(tokens, tokens, tokens, {2})));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ class ListCommand final : public Command {
     Table models = {.reach = Reach::everywhere,
                     .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
     for (const Architecture& known : architectures()) {
-      models.rows.push_back({{known.title}, {known.library}, {known.example}, {joined(known.types, " ")}});
+      models.rows.push_back({{known.title}, {known.library}, {known.example}, {listed(known.types, 3)}});
       result.values["models"].push_back(
           {{"name", known.title}, {"library", known.library}, {"types", known.types}, {"example", known.example}});
     }

@@ -16,6 +16,14 @@ bool contains(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
+template <class Map>
+Strings keys_of(const Map& map) {
+  Strings keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
 /// Without white space, no-break spaces included, at either end.
 std::string_view trimmed(std::string_view text);
 Strings split(std::string_view text, char separator);

@@ -56,11 +56,7 @@ class Lookup {
     return {outputs, "name"};
   }
 
-  Strings names() const {
-    Strings names;
-    for (const auto& [name, outputs] : by_name_) names.push_back(name);
-    return names;
-  }
+  Strings names() const { return keys_of(by_name_); }
 
  private:
   const HeadClasses& head_;

@@ -12,6 +12,9 @@ struct Size {
   int64_t height = 0;
   int64_t width = 0;
 
+  int64_t area() const { return height * width; }
+  /// How many whole `patch`es fit down and across.
+  Size operator/(const Size& patch) const { return {height / patch.height, width / patch.width}; }
   bool operator==(const Size&) const = default;
 };
 

@@ -30,13 +30,23 @@ struct Architecture {
   std::string example;
   /// Builds the network for inputs of that size, and leaves the head, if there is one, under the key "classifier".
   std::unique_ptr<Backbone> (*load)(const Config&, const Weights&, Size input);
+  std::string pooling = "avg";  ///< The `global_pool` that a timm config must have.
 };
 
 const std::vector<Architecture>& architectures();
 
 Architecture vit();
+Architecture deit();
 Architecture dinov2();
+Architecture swin();
+Architecture pvt();
+Architecture cvt();
+Architecture poolformer();
+Architecture convnext();
 Architecture resnet();
+Architecture bit();
+Architecture timm_vit();
 Architecture timm_resnet();
+Architecture timm_vgg();
 
 }  // namespace unseen

@@ -3,7 +3,9 @@
 namespace unseen {
 
 const std::vector<Architecture>& architectures() {
-  static const std::vector<Architecture> all = {vit(), dinov2(), resnet(), timm_resnet()};
+  static const std::vector<Architecture> all = {vit(),      deit(),        dinov2(),   swin(),   pvt(),
+                                                cvt(),      poolformer(),  convnext(), resnet(), bit(),
+                                                timm_vit(), timm_resnet(), timm_vgg()};
   return all;
 }
 

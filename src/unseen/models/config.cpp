@@ -27,9 +27,9 @@ int64_t Config::count(const std::string& key, int64_t fallback) const {
   return value;
 }
 
-Indices Config::counts(const std::string& key, const Indices& fallback) const {
+Indices Config::counts(const std::string& key, const Indices& fallback, size_t least) const {
   Indices values = get(key, fallback);
-  if (values.empty() || !std::ranges::all_of(values, is_count)) throw unsupported(key);
+  if (values.size() < least || !std::ranges::all_of(values, is_count)) throw unsupported(key);
   return values;
 }
 

@@ -32,7 +32,16 @@ class Config {
   std::string text(const std::string& key, const std::string& fallback = "") const { return get(key, fallback); }
   /// A whole number of at least 1.
   int64_t count(const std::string& key, int64_t fallback) const;
-  Indices counts(const std::string& key, const Indices& fallback) const;
+  /// At least `least` such numbers.
+  Indices counts(const std::string& key, const Indices& fallback, size_t least = 1) const;
+  /// One value for each of a network's stages. None is negative.
+  template <class T = int64_t>
+  std::vector<T> per_stage(const std::string& key, size_t stages, const std::vector<T>& fallback) const {
+    std::vector<T> values = get(key, fallback);
+    if (values.size() < stages || std::ranges::any_of(values, [](const T& value) { return value < T(); }))
+      throw unsupported(key, "give one value for each stage");
+    return values;
+  }
   /// Written as 224, [224, 224] or {"height": 224, "width": 224}.
   Size size(const std::string& key, Size fallback) const;
   ops::Activation activation(const std::string& key, const std::string& fallback) const;

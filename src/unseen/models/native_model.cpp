@@ -80,6 +80,11 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
   const Architecture& architecture = find_architecture(config);
   if (config.count("num_channels", 3) != 3) throw config.unsupported("num_channels", "use a model that takes RGB");
 
+  if (config.has("model_args") && !config.raw("model_args").empty()) {
+    throw config.unsupported("model_args", "use a checkpoint of the unmodified architecture");
+  }
+  if (config.text("global_pool", architecture.pooling) != architecture.pooling) throw config.unsupported("global_pool");
+
   ModelInfo info = {.name = name, .revision = repository->revision(), .architecture = architecture.title};
   info.recipe = architecture.library == "timm" ? timm_recipe(config, options.resize == "test")
                                                : transformers_recipe(*repository, architecture.processor);
@@ -90,7 +95,17 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
   }
 
   const Weights weights(*repository);
-  std::unique_ptr<Backbone> backbone = architecture.load(config, weights, info.recipe.input);
+  weights.rename(sformat(R"(^{}\.)", architecture.library == "timm" ? "timm_model" : config.text("model_type")), "");
+  weights.rename(R"(^(classifier\.1|fc|head|head\.fc)\.(?=weight|bias))", "classifier.");
+  std::unique_ptr<Backbone> backbone;
+  try {
+    backbone = architecture.load(config, weights, info.recipe.input);
+  } catch (const c10::Error& error) {
+    throw Error(config.file(),
+                sformat("the network that it describes cannot run on inputs of {} x {} ({})", info.recipe.input.width,
+                        info.recipe.input.height, split(error.msg(), '\n').front()),
+                "use the checkpoint's own config and image processor");
+  }
   info.layers = backbone->layers();
   ops::Affine head;
   info.why_no_head = "the checkpoint has no classification head";

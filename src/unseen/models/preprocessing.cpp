@@ -24,7 +24,7 @@ constexpr int pillow_bilinear = 2;
 constexpr int pillow_bicubic = 3;
 
 /// How a processor class reads a `size` that is a single number.
-enum class Sizing : uint8_t { square, shorter_side, by_crop_share };
+enum class Sizing : uint8_t { square, shorter_side, by_crop_share, always_by_crop_share };
 
 /// What a processor class assumes where its config is silent.
 struct Processor {
@@ -39,6 +39,8 @@ const std::map<std::string, Processor>& processors() {
   static const std::map<std::string, Processor> known = {
       {"ViT", {Sizing::square, 224, false, pillow_bilinear, halves}},
       {"DeiT", {Sizing::square, 256, true, pillow_bicubic, halves}},
+      {"Pvt", {Sizing::square, 224, false, pillow_bicubic, imagenet}},
+      {"PoolFormer", {Sizing::always_by_crop_share, 224, true, pillow_bicubic, imagenet}},
       {"Bit", {Sizing::shorter_side, 224, true, pillow_bicubic, clip}},
       {"CLIP", {Sizing::shorter_side, 224, true, pillow_bicubic, clip}},
       {"ConvNext", {Sizing::by_crop_share, 384, false, pillow_bicubic, halves}}};
@@ -59,9 +61,8 @@ const Processor& find_processor(const Config& config, const std::string& usual) 
   const std::regex suffix("(ImageProcessor|FeatureExtractor)(Fast|Pil)?$");
   const auto found = processors().find(std::regex_replace(config.text(key, usual), suffix, ""));
   if (found != processors().end()) return found->second;
-  Strings names;
-  for (const auto& [name, processor] : processors()) names.push_back(name);
-  throw config.unsupported(key, "the supported image processors are " + listed(names));
+
+  throw config.unsupported(key, "the supported image processors are " + listed(keys_of(processors())));
 }
 
 void read_normalisation(const Config& config, const std::string& prefix, const Normalisation& usual, Recipe& recipe) {
@@ -76,8 +77,8 @@ void read_normalisation(const Config& config, const std::string& prefix, const N
 }
 
 /// The side to resize to, so that `share` of it is `side`.
-int64_t before_crop(const Config& config, const std::string& key, int64_t side) {
-  const double share = config.get(key, 0.875);
+int64_t before_crop(const Config& config, const std::string& key, int64_t side, double usual_share = 0.875) {
+  const double share = config.get(key, usual_share);
   if (share < 0.1 || share > 1) throw config.unsupported(key);
   return static_cast<int64_t>(static_cast<double>(side) / share);
 }
@@ -112,7 +113,10 @@ Recipe transformers_recipe(Repository& repository, const std::string& usual_proc
   recipe.crops = false;
   constexpr int64_t convnext_squashes_from = 384;
   if (config.get("do_resize", true)) {
-    if (usual.sizing == Sizing::by_crop_share && shorter > 0 && shorter < convnext_squashes_from) {
+    if (usual.sizing == Sizing::always_by_crop_share) {
+      if (recipe.input.height != recipe.input.width) throw config.unsupported("size", "give a single number");
+      recipe.shorter_side = before_crop(config, "crop_pct", recipe.input.height, 0.9);
+    } else if (usual.sizing == Sizing::by_crop_share && shorter > 0 && shorter < convnext_squashes_from) {
       recipe.shorter_side = before_crop(config, "crop_pct", shorter);
       recipe.crops = true;
     } else if (usual.sizing != Sizing::by_crop_share && shorter > 0) {

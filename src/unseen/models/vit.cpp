@@ -1,38 +1,58 @@
-// ViT: Dosovitskiy et al. 2021, "An Image is Worth 16x16 Words", arXiv:2010.11929.
+// ViT: Dosovitskiy et al. 2021, arXiv:2010.11929. DeiT adds a distillation token: Touvron et al. 2021,
+// arXiv:2012.12877.
+#include <ATen/ops/cat.h>
+
 #include "unseen/core/format.h"
 #include "unseen/models/transformer.h"
 
 namespace unseen {
 namespace {
 
+/// A distilled DeiT averages two heads, one on each token. That is one head on the two tokens side by side.
+void join_heads(const Weights& weights, int64_t width) {
+  const int64_t classes = weights.rows("cls_classifier.weight");
+  const ops::Affine first = (weights / "cls_classifier").affine({classes, width});
+  const ops::Affine second = (weights / "distillation_classifier").affine({classes, width});
+  weights.put("classifier.weight", at::cat({first.weight, second.weight}, 1) / 2);
+  weights.put("classifier.bias", (first.bias + second.bias) / 2);
+}
+
 std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
-  weights.rename(R"(^vit\.)", "");
   weights.rename(R"(^layers\.)", "encoder.layer.");
-  weights.rename("mlp.fc1", "intermediate.dense");
-  weights.rename("mlp.fc2", "output.dense");
-  rename_attention(weights);
+  rename_attention(weights, "attention");
+  rename_feed_forward(weights);
   weights.ignore(R"(^(pooler|decoder)\.|mask_token$)");
 
-  const TransformerShape shape(config, input, /*usual_patch=*/16, /*usual_epsilon=*/1e-12);
+  TransformerShape shape = read_transformer_shape(config, input, /*usual_patch=*/16, /*usual_epsilon=*/1e-12);
   if (shape.grid != shape.stored_grid) {
     throw config.unsupported("image_size", sformat("the image processor makes inputs of {} x {}; make the two agree",
                                                    input.width, input.height));
   }
-  const int64_t hidden = config.count("intermediate_size", 3072);
-  const auto load_block = [&](const Weights& w) {
-    return TransformerBlock{
-        .norm1 = (w / "layernorm_before").layer_norm(shape.width, shape.epsilon),
-        .qkv = load_qkv(w, shape),
-        .project = ops::Linear({(w / "attention.output.dense").affine({shape.width, shape.attention_width})}),
-        .norm2 = (w / "layernorm_after").layer_norm(shape.width, shape.epsilon),
-        .expand = ops::Linear({(w / "intermediate.dense").affine({hidden, shape.width})}),
-        .contract = ops::Linear({(w / "output.dense").affine({shape.width, hidden})})};
-  };
-  return std::make_unique<VisionTransformer>(weights, shape, VisionTransformer::Parts{.load_block = load_block});
+  if (config.text("model_type") == "deit") {
+    shape.extra_tokens = 1;
+    shape.extra_tokens_key = "distillation_token";
+    shape.positioned_tokens = 2;
+    if (weights.has("cls_classifier.weight")) {
+      shape.readout = Readout::first_two_tokens;
+      join_heads(weights, shape.width);
+    }
+  }
+  return std::make_unique<VisionTransformer>(weights, shape, [&](const Weights& w) {
+    return TransformerBlock{(w / "layernorm_before").layer_norm(shape.width, shape.epsilon),
+                            load_joined(w / "attention.attention", {"query", "key", "value"}, shape.width,
+                                        shape.attention_width, config.get("qkv_bias", true)),
+                            (w / "attention.output.dense").linear(shape.attention_width, shape.width),
+                            load_feed_forward(w, shape.width, config.count("intermediate_size", 3072), shape.epsilon,
+                                              config.activation("hidden_act", "gelu"))};
+  });
 }
 
 }  // namespace
 
 Architecture vit() { return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load}; }
+
+Architecture deit() {
+  return {"transformers", {"deit"}, "DeiT", "DeiT", "facebook/deit-base-distilled-patch16-224", load};
+}
 
 }  // namespace unseen

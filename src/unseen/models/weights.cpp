@@ -72,6 +72,10 @@ void Weights::ignore(const std::string& pattern) const {
   std::erase_if(shared_->tensors, [&](const auto& entry) { return std::regex_search(entry.first, expression); });
 }
 
+void Weights::put(const std::string& name, const at::Tensor& tensor) const {
+  shared_->tensors[scope_ + name] = {tensor, scope_ + name, shared_->file};
+}
+
 bool Weights::has(const std::string& name) const { return shared_->tensors.contains(scope_ + name); }
 
 Weights::Stored& Weights::find(const std::string& name) const {
@@ -109,6 +113,14 @@ at::Tensor Weights::get(const std::string& name, at::IntArrayRef shape) const {
 
 ops::Affine Weights::affine(at::IntArrayRef weight_shape, bool has_bias) const {
   return {get("weight", weight_shape), has_bias ? get("bias", weight_shape[0]) : at::Tensor()};
+}
+
+ops::Linear Weights::linear(int64_t inputs, int64_t outputs, bool has_bias) const {
+  return ops::Linear({affine({outputs, inputs}, has_bias)});
+}
+
+ops::GroupNorm Weights::group_norm(int64_t channels, int64_t groups) const {
+  return {get("weight", channels), get("bias", channels), groups};
 }
 
 ops::LayerNorm Weights::layer_norm(int64_t width, double epsilon) const {

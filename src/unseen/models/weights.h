@@ -27,6 +27,9 @@ class Weights {
   /// Drops the keys that the network is known not to need.
   void ignore(const std::string& pattern) const;
 
+  /// Adds a tensor that stands for others, which the caller has taken.
+  void put(const std::string& name, const at::Tensor& tensor) const;
+
   bool has(const std::string& name) const;
   /// The length of a tensor's first axis.
   int64_t rows(const std::string& name) const;
@@ -34,7 +37,9 @@ class Weights {
   at::Tensor get(const std::string& name, at::IntArrayRef shape) const;
 
   ops::Affine affine(at::IntArrayRef weight_shape, bool has_bias = true) const;
-  ops::LayerNorm layer_norm(int64_t width, double epsilon) const;
+  ops::Linear linear(int64_t inputs, int64_t outputs, bool has_bias = true) const;
+  ops::LayerNorm layer_norm(int64_t width, double epsilon = 1e-5) const;
+  ops::GroupNorm group_norm(int64_t channels, int64_t groups) const;
   ops::BatchNorm batch_norm(int64_t channels) const;
 
   /// Throws if the checkpoint holds tensors that nobody asked for: its config then describes another network.

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <optional>
+
 #include "unseen/core/tensor.h"
 
 namespace unseen::ops {
 
-/// Multi-head softmax(q k' / sqrt(d)) v. `qkv` is [batch, tokens, 3 * width]: queries, then keys, then values.
-/// Only the first `queries` tokens ask, so the result is [batch, queries, width], in the type of `qkv`.
-at::Tensor attention(const at::Tensor& qkv, int64_t heads, int64_t queries);
+struct AttentionOptions {
+  int64_t heads = 1;
+  std::optional<double> scale;  ///< By default, one over the root of a head's width.
+  at::Tensor bias;              ///< [n, heads, queries, keys] in fp32, repeated along the batch; or undefined.
+};
+
+/// Multi-head softmax(scale q k' + bias) v. Each is [batch, tokens, width], all of one type, and may be a slice of one
+/// product. The result has the shape of `q`.
+at::Tensor attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, const AttentionOptions& options);
 
 }  // namespace unseen::ops

@@ -2,6 +2,9 @@
 
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/layer_norm.h>
+
+#include "unseen/ops/cost.h"
 
 namespace unseen::ops {
 namespace {
@@ -13,17 +16,28 @@ std::vector<at::Tensor> tensors_of(const Affine& kernel, const std::optional<Bat
 
 }  // namespace
 
-Conv::Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm)
-    : kernel_(std::move(kernel)), geometry_(geometry), norm_(std::move(norm)), packed_(tensors_of(kernel_, norm_)) {}
+Conv::Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm, bool standardised)
+    : kernel_(std::move(kernel)),
+      geometry_(geometry),
+      norm_(std::move(norm)),
+      standardised_(standardised),
+      packed_(tensors_of(kernel_, norm_)) {}
+
+at::Tensor Conv::filters() const {
+  if (!standardised_) return kernel_.weight;
+  const at::Tensor flat = kernel_.weight.flatten(1);
+  return at::layer_norm(flat, flat.size(1), /*weight=*/{}, /*bias=*/{}, /*eps=*/1e-8).view_as(kernel_.weight);
+}
 
 Affine Conv::folded() const {
-  if (!norm_) return kernel_;
+  if (!norm_) return {filters(), kernel_.bias};
   const at::Tensor gain = norm_->weight * (norm_->variance + norm_->epsilon).rsqrt();
   const at::Tensor shift = kernel_.bias.defined() ? kernel_.bias - norm_->mean : -norm_->mean;
-  return {kernel_.weight * gain.view({-1, 1, 1, 1}), shift * gain + norm_->bias};
+  return {filters() * gain.view({-1, 1, 1, 1}), shift * gain + norm_->bias};
 }
 
 at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
+  multiply_adds += x.size(0) * output_size(x.size(2)) * output_size(x.size(3)) * kernel_.weight.numel();
   const at::ScalarType type = operand_type();
   const auto cast = [&](const at::Tensor& tensor) { return tensor.defined() ? tensor.to(type) : tensor; };
   if (takes_fast_path(x)) {
@@ -33,8 +47,8 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
     });
     return onednn::conv(cast(x), weight, bias, geometry_, activation, cast(residual));
   }
-  at::Tensor y = at::conv2d(cast(x), cast(kernel_.weight), cast(kernel_.bias), geometry_.stride, geometry_.padding,
-                            /*dilation=*/1, geometry_.groups);
+  at::Tensor y = at::conv2d(cast(x), cast(filters()), cast(kernel_.bias), geometry_.stride, geometry_.padding,
+                            geometry_.dilation, geometry_.groups);
   if (norm_) {
     y = at::batch_norm(y, norm_->weight, norm_->bias, norm_->mean, norm_->variance, /*training=*/false,
                        /*momentum=*/0, norm_->epsilon, /*cudnn_enabled=*/true);
@@ -43,7 +57,9 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
 }
 
 int64_t Conv::output_size(int64_t input_size) const {
-  return (input_size + 2 * geometry_.padding - kernel_.weight.size(2)) / geometry_.stride + 1;
+  return (input_size + 2 * geometry_.padding - geometry_.dilation * (kernel_.weight.size(2) - 1) - 1) /
+             geometry_.stride +
+         1;
 }
 
 }  // namespace unseen::ops

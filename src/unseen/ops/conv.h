@@ -21,7 +21,8 @@ struct BatchNorm {
 class Conv {
  public:
   /// `kernel.weight` is [out, in / groups, height, width].
-  Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm = {});
+  /// If `standardised`, each filter is given mean 0 and variance 1 before it is used (Qiao et al. 2019).
+  Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm = {}, bool standardised = false);
 
   /// activation(norm(conv(x)) + residual) in the operand type. [batch, channels, height, width] in and out, fastest
   /// when stored channels last. The fast path writes the result over `residual`, which the caller must not use again.
@@ -29,15 +30,15 @@ class Conv {
                         const at::Tensor& residual = {}) const;
 
   int64_t output_size(int64_t input_size) const;
-  /// Multiply-adds per output position.
-  int64_t cost() const { return kernel_.weight.numel(); }
 
  private:
+  at::Tensor filters() const;
   Affine folded() const;
 
   Affine kernel_;
   ConvGeometry geometry_;
   std::optional<BatchNorm> norm_;
+  bool standardised_;
   PackedWeights packed_;
 };
 

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
 
+#include "unseen/ops/cost.h"
 #include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/rows.h"
 
@@ -33,6 +34,7 @@ Affine Linear::merged() const {
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const {
+  multiply_adds += x.numel() / x.size(-1) * cost();
   const at::Tensor input = x.to(operand_type());
   if (!takes_fast_path(x)) {
     const Affine all = merged();

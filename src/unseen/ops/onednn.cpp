@@ -68,7 +68,8 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& packed, const at::Tenso
 
 at::Tensor pack_conv(const at::Tensor& weight, const ConvGeometry& geometry, at::IntArrayRef input_shape) {
   static const auto op = find("mkldnn::_reorder_convolution_weight");
-  return call(op, {weight, twice(geometry.padding), twice(geometry.stride), twice(1), geometry.groups, input_shape})
+  return call(op, {weight, twice(geometry.padding), twice(geometry.stride), twice(geometry.dilation), geometry.groups,
+                   input_shape})
       .toTensor();
 }
 
@@ -81,7 +82,7 @@ at::Tensor conv(const at::Tensor& x, const at::Tensor& packed, const at::Tensor&
                                  or_none(bias),
                                  twice(geometry.padding),
                                  twice(geometry.stride),
-                                 twice(1),
+                                 twice(geometry.dilation),
                                  geometry.groups};
   if (residual.defined()) {
     arguments.emplace(arguments.begin(), residual.contiguous(at::MemoryFormat::ChannelsLast));

@@ -9,6 +9,7 @@ struct ConvGeometry {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t groups = 1;
+  int64_t dilation = 1;
 };
 
 /// LibTorch's packed, fused oneDNN operators. They are private API, so only this file names them.

@@ -33,6 +33,7 @@ class PackedWeights {
 
   template <class Pack>
   Value get(Pack pack) const {
+    if (c10::GradMode::is_enabled()) return pack();  // A kept value would belong to an earlier graph.
     int64_t version = 0;
     for (const at::Tensor& source : sources_) version += source._version();
     const std::scoped_lock lock(state_->mutex);
@@ -52,7 +53,7 @@ class PackedWeights {
     at::ScalarType type = at::kFloat;
   };
   std::vector<at::Tensor> sources_;
-  std::unique_ptr<State> state_ = std::make_unique<State>();
+  std::shared_ptr<State> state_ = std::make_shared<State>();  ///< Copies of a layer share their weights, so this too.
 };
 
 }  // namespace unseen::ops

@@ -10,12 +10,12 @@ namespace unseen::ops {
 
 at::Tensor max_pool(const at::Tensor& x) {
   if (!takes_fast_path(x)) return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
-  const at::Tensor input = x.permute({0, 2, 3, 1}).contiguous();  // [batch, height, width, channels]
+  const at::Tensor input = as_grid(x).contiguous();
   const at::Tensor y = input.new_empty({x.size(0), (x.size(2) + 1) / 2, (x.size(3) + 1) / 2, x.size(1)});
   for (int64_t image = 0; image < x.size(0); ++image) {
     kernels::max_pool(buffer_of(input[image]), x.size(2), x.size(3), x.size(1), buffer_of(y[image]));
   }
-  return y.permute({0, 3, 1, 2});
+  return as_map(y);
 }
 
 at::Tensor mean_positions(const at::Tensor& x) {

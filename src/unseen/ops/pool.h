@@ -10,7 +10,11 @@ at::Tensor max_pool(const at::Tensor& x);
 /// The mean of [batch, positions, width] over its positions, summed and returned in fp32.
 at::Tensor mean_positions(const at::Tensor& x);
 
-/// A [batch, channels, height, width] map as [batch, positions, channels]; a view when it is stored channels last.
-inline at::Tensor as_positions(const at::Tensor& map) { return map.permute({0, 2, 3, 1}).flatten(1, 2); }
+// Views between a map, [batch, channels, height, width], a grid, [batch, height, width, channels], and tokens,
+// [batch, positions, channels]. Maps are stored channels last, so none of them copies.
+inline at::Tensor as_grid(const at::Tensor& map) { return map.permute({0, 2, 3, 1}); }
+inline at::Tensor as_positions(const at::Tensor& map) { return as_grid(map).flatten(1, 2); }
+inline at::Tensor as_map(const at::Tensor& grid) { return grid.permute({0, 3, 1, 2}); }
+inline at::Tensor as_map(const at::Tensor& tokens, int64_t height) { return as_map(tokens.unflatten(1, {height, -1})); }
 
 }  // namespace unseen::ops

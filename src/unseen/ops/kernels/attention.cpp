@@ -108,38 +108,54 @@ HWY_INLINE void copy_scaled(const From* from, int64_t count, float factor, To* t
             [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Mul(load(d, from + i), hn::Set(d, factor)), to + i); });
 }
 
+HWY_INLINE void add_scaled(const float* from, int64_t count, float factor, float* to) {
+  for_lanes(count, [=](auto d, int64_t i) HWY_ATTR {
+    store(d, hn::MulAdd(load(d, from + i), hn::Set(d, factor), load(d, to + i)), to + i);
+  });
+}
+
 template <class T>
-void attend(const T* qkv, const AttentionShape& shape, T* out) {
-  const auto [batch, tokens, queries, heads, depth] = shape;
-  const int64_t width = heads * depth;
-  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(depth));
-  const Matrix keys(depth, tokens);  // Transposed.
-  const Matrix values(tokens, depth);
+void attend(const Attention& job, T* out) {
+  constexpr float base_2 = std::numbers::log2e_v<float>;
+  const int64_t depth = job.depth;
+  const int64_t queries = job.queries.count;
+  const int64_t count = job.keys.count;
+  const Matrix keys(depth, count);  // Transposed.
+  const Matrix values(count, depth);
   const Matrix asking(tile_rows, depth);
-  const Matrix weights(tile_rows, tokens);
+  const Matrix weights(tile_rows, count);
   const Matrix mixed(tile_rows, depth);
   std::array<float, tile_rows> sums{};
-  for (int64_t job = 0; job < batch * heads; ++job) {
-    const T* source = qkv + job / heads * tokens * 3 * width + job % heads * depth;
-    T* target = out + job / heads * queries * width + job % heads * depth;
-    for (int64_t token = 0; token < tokens; ++token) {
-      copy_scaled(source + (3 * token + 1) * width, depth, scale, values[token]);
+  for (int64_t part = 0; part < job.batch * job.heads; ++part) {
+    const int64_t image = part / job.heads;
+    const int64_t column = part % job.heads * depth;
+    const auto row = [&](const Tokens& tokens, int64_t token) {
+      return static_cast<const T*>(tokens.data) + image * tokens.batch_stride + token * tokens.token_stride + column;
+    };
+    for (int64_t token = 0; token < count; ++token) {
+      copy_scaled(row(job.keys, token), depth, job.scale * base_2, values[token]);
       for (int64_t i = 0; i < depth; ++i) keys[i][token] = values[token][i];
-      copy_scaled(source + (3 * token + 2) * width, depth, 1, values[token]);
+      copy_scaled(row(job.values, token), depth, 1, values[token]);
     }
     for (int64_t first = 0; first < queries; first += tile_rows) {
       const int64_t rows = std::min(tile_rows, queries - first);
-      for (int64_t r = 0; r < rows; ++r) copy_scaled(source + 3 * (first + r) * width, depth, 1, asking[r]);
+      for (int64_t r = 0; r < rows; ++r) copy_scaled(row(job.queries, first + r), depth, 1, asking[r]);
       multiply(asking, keys, depth, weights);
-      for (int64_t r = 0; r < rows; ++r) sums[r] = exponentiate(weights[r], tokens);
-      multiply(weights, values, tokens, mixed);
-      for (int64_t r = 0; r < rows; ++r) copy_scaled(mixed[r], depth, 1 / sums[r], target + (first + r) * width);
+      for (int64_t r = 0; r < rows && job.bias != nullptr; ++r) {
+        add_scaled(job.bias + (part % (job.bias_count * job.heads) * queries + first + r) * count, count, base_2,
+                   weights[r]);
+      }
+      for (int64_t r = 0; r < rows; ++r) sums[r] = exponentiate(weights[r], count);
+      multiply(weights, values, count, mixed);
+      for (int64_t r = 0; r < rows; ++r) {
+        copy_scaled(mixed[r], depth, 1 / sums[r], out + (image * queries + first + r) * job.heads * depth + column);
+      }
     }
   }
 }
 
-void attention(Buffer qkv, const AttentionShape& shape, Buffer out) {
-  out.visit([&]<class T>(T* to) HWY_ATTR { attend(static_cast<T*>(qkv.data), shape, to); });
+void attention(const Attention& job, Buffer out) {
+  out.visit([&](auto* to) HWY_ATTR { attend(job, to); });
 }
 
 }  // namespace
@@ -151,9 +167,7 @@ namespace unseen::ops::kernels {
 
 HWY_EXPORT(attention);
 
-void attention(Buffer qkv, const AttentionShape& shape, Buffer out) {
-  HWY_DYNAMIC_DISPATCH(attention)(qkv, shape, out);
-}
+void attention(const Attention& job, Buffer out) { HWY_DYNAMIC_DISPATCH(attention)(job, out); }
 
 }  // namespace unseen::ops::kernels
 #endif
