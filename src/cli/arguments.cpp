@@ -22,7 +22,7 @@ CLI::Option* add_option(CLI::App& app, const Field& field) {
     if constexpr (std::is_same_v<T, bool>) {
       return app.add_flag(field.flag() + (field.name == "help" ? ",-h" : ""), *target);
     } else if constexpr (std::is_same_v<T, Strings>) {
-      return app.add_option(field.flag(), *target)->delimiter(',')->allow_extra_args(false);
+      return app.add_option(field.flag(), *target)->delimiter(',')->allow_extra_args(false)->take_all();
     } else if constexpr (std::is_same_v<T, int64_t>) {
       // CLI11 would read "010" as octal.
       return app.add_option_function<std::string>(field.flag(), [target, &field](const std::string& text) {
@@ -47,6 +47,7 @@ std::vector<CLI::ConfigItem> read_config(const fs::path& file) {
   std::vector<CLI::ConfigItem> items;
   const ParsedJson settings = parse_json_object(text, file, "correct it");
   for (const auto& [key, setting] : settings.items()) {
+    if (setting.is_null()) continue;
     items.emplace_back().name = key;
     for (const ParsedJson& value : setting.is_array() ? setting : ParsedJson::array({setting})) {
       items.back().inputs.push_back(value.is_string() ? value.get<std::string>() : value.dump());
@@ -98,6 +99,7 @@ Presentation parse_arguments(const Invocation& invocation, Strings arguments) {
   CLI::App app;
   app.set_help_flag();
   app.allow_extras();
+  app.option_defaults()->take_last();
   Presentation presentation;
   std::string config;
   const Fields own = presentation_fields(presentation, config);

@@ -59,9 +59,11 @@ def test_files_that_we_did_not_write_or_that_were_edited_are_kept(name, vit, pet
     assert file.read_text() == "mine"
 
 
-def test_a_new_result_replaces_all_of_an_old_one_and_nothing_else(vit, pets, tmp_path):
+def test_another_commands_result_stays_until_it_is_removed(vit, pets, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     run("layers", vit, pets, "--out", tmp_path)
+    assert "holds a result of `unseen layers`" in refusal("evaluate", vit, pets, "--out", tmp_path)
+    (tmp_path / "result.json").unlink()
     run("evaluate", vit, pets, "--out", tmp_path)
     assert {path.name for path in tmp_path.rglob("[!.]*.*")} == {
         *("notes.txt", "result.json", "report.html", "classes.csv", "confusion.csv", "predictions.csv", "confusion.svg")

@@ -60,6 +60,15 @@ def test_a_class_may_be_called_train_and_doubt_is_refused(rows, vit, tmp_path):
     assert "whether the folder 'train' is a split or a class" in refusal("layers", vit, nested)
 
 
+@pytest.mark.parametrize(
+    ("others", "chosen"),
+    [({"test_images": 3}, "train_"), ({"test_set/a": 2, "test_set/b": 2, "seg_pred/seg_pred": 2}, "test_s")],
+)
+def test_splits_with_longer_names_beside_odd_folders(others, chosen, rows, tmp_path):
+    data = write_images(tmp_path / "data", {"train_images/a": 2, "train_images/b": 2, **others})
+    assert [(path[:6], label) for path, label in rows(data)] == [(chosen, label) for label in "aabb"]
+
+
 def test_an_unlabelled_test_split_is_passed_over(rows, tmp_path):
     data = write_images(tmp_path / "data", {"train/a": 2, "train/b": 2, "test": 3})
     assert [path[:5] for path, _ in rows(data)] == ["train"] * 4
@@ -126,6 +135,7 @@ def test_label_spellings_and_repeats_are_merged(rows, pets, tmp_path):
     [
         ("path,breed\ncat/000.png,cat\n", "--label-column"),
         ("cat/000.png,cat,7\n", "no header row"),
+        ("picture,patient\ncat/000.png,p1\n", "no header row"),
         ("path,label\ncat/000.png,cat, tabby\n", "line 2: it has 3 cells"),
         ("path,label\ncat/000.png,cat\ncat/000.png,dog\n", "line 3: cat/000.png is also on line 2"),
         ("path,label,patient\ncat/000.png,cat,1\ncat/001.png,cat,\n", "line 3: its group is empty"),
@@ -179,4 +189,9 @@ def test_data_that_cannot_be_scored(vit, pets, tmp_path):
     assert "single image" in refusal("layers", vit, pets / "cat/000.png")
     assert "only one class, 'cat'" in refusal("layers", vit, write_images(tmp_path / "one", {"cat": 5}))
     assert "at least two images of each class" in refusal("layers", vit, pets, "--per-class", 1)
+    assert "not a list" in refusal("layers", vit, pets, "--group-column", "patient")
+    broken = write_images(tmp_path / "broken", {"a": 3, "b": 3, "c": 0})
+    for name in "12":
+        (broken / f"c/{name}.png").touch()
+    assert "c/1.png (the file is empty)" in refusal("layers", vit, broken, "--unseen", "a,c")
     assert "name two or more classes" in refusal("layers", vit, pets, "--unseen", "cat")

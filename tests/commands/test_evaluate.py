@@ -59,6 +59,10 @@ def test_unmatched_classes_get_no_accuracy_until_they_are_mapped(vit, tmp_path):
     assert {row["output_name"]: row["matched_by"] for row in result["per_class"]} == {"cat": "name", "dog": "number"}
 
 
-def test_an_array_files_numbers_are_not_taken_for_a_larger_heads(tmp_path):
-    save_vit(tmp_path, [f"thing {i}" for i in range(100)])
-    assert "class numbers are its own" in refusal("evaluate", tmp_path, "/usr/share/datasets/fashion-mnist")
+def test_numbers_are_outputs_unless_they_merely_count_the_datas_own_classes(tmp_path):
+    model = tmp_path / "model"
+    save_vit(model, [f"thing {i}" for i in range(101)])
+    for data in ("/usr/share/datasets/fashion-mnist", write_images(tmp_path / "serial", dict.fromkeys("123", 1))):
+        assert "class numbers are its own" in refusal("evaluate", model, data)
+    data = write_images(tmp_path / "subset", dict.fromkeys(("0", "1", "2", "10", "100"), 1))
+    assert [row["output"] for row in run("evaluate", model, data)["per_class"]] == [0, 1, 2, 10, 100]

@@ -65,6 +65,15 @@ def test_every_mode_and_orientation_whatever_the_extension(tmp_path):
     assert differences(tmp_path, sorted(tmp_path.glob("*.jpg"))) == {}
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "PPM", "WEBP", "TIFF", "GIF"])
+def test_every_format_decodes_on_many_threads(kind, vit, pets, features, tmp_path):
+    for path in pets.glob("*/*"):
+        (tmp_path / "data" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(tmp_path / "data" / path.relative_to(pets), kind)
+    many, one = (features(vit, tmp_path / "data", "--threads", n, "--batch-size", 1, "--strict") for n in (8, 1))
+    assert torch.equal(many["logits"], one["logits"])
+
+
 def test_changes_are_counted_and_exif_can_be_ignored(vit, features, tmp_path):
     data = write_images(tmp_path / "data", {"a": 2, "b": 2})
     Image.fromarray(np.full((8, 8), 32768, np.uint16)).save(data / "a/deep.png")

@@ -160,6 +160,11 @@ def test_a_class_of_one_is_left_out_only_where_it_must_be(vit, tmp_path):
     assert result["chance"]["nmi"] > without["chance"]["nmi"]
 
 
+def test_the_embedding_is_not_compared_with_layers_that_are_pooled_otherwise(vit, pets):
+    assert run("layers", vit, pets)["layers"][-1]["name"] == "embedding"
+    assert run("layers", vit, pets, "--pool", "mean")["layers"][-1]["name"] == "layer.3"
+
+
 def test_the_table_ends_in_the_verdict(vit, pets):
     result = run("layers", vit, pets, "--rank-by", "probe")
     lines = execute("layers", vit, pets, "--rank-by", "probe").stdout.splitlines()

@@ -3,6 +3,7 @@
 #include "unseen/metrics/knn_index.h"
 #include "unseen/metrics/nmi.h"
 #include "unseen/metrics/probe.h"
+#include "unseen/metrics/separability.h"
 
 namespace unseen {
 namespace {
@@ -91,6 +92,22 @@ TEST(Groups, KeepNearCopiesFromPassingForSeparation) {
   EXPECT_GT(probe(leaky).value, 0.99);
   EXPECT_LT(confidence_interval(probe(grouped), grouped).low, 0.5);
   EXPECT_LT(confidence_interval(knn_index(x, grouped), grouped).low, chance_knn_index(grouped));
+}
+
+TEST(Groups, NoiseIsRarelySaidToBeatChanceByAnyIndex) {
+  at::manual_seed(0);
+  for (const int64_t groups : {4, 20}) {
+    const Labels labels(cycling_classes(100, groups / 2), cycling_classes(100, groups));
+    Indices claims(3);
+    for (int sample = 0; sample < 20; ++sample) {
+      std::vector<at::Tensor> layers(8);
+      for (at::Tensor& layer : layers)
+        layer = at::randn({groups, 8}).repeat({100 / groups, 1}) + at::randn({100, 8}) * 0.3;
+      const Separability scores = score_layers(layers, first_indices(100), labels, {}, {.threads = 2}, "");
+      for (size_t i = 0; i < claims.size(); ++i) claims[i] += static_cast<int>(scores.curves[i].beats_chance);
+    }
+    EXPECT_LE(std::ranges::max(claims), 2) << groups << " groups: " << testing::PrintToString(claims);
+  }
 }
 
 TEST(Ranking, TiesEqualLayersAndSeparatesWorseOnes) {

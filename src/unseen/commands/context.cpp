@@ -40,21 +40,25 @@ at::Tensor Context::thumbnails(const Dataset& data, const Strings& names, int64_
 Result describe_features(const Features& features) {
   const Catalog& catalog = features.catalog;
   Result result = {.notes = catalog.notes, .run = features.origin};
-  result.subject = sformat("{} on {}{}: {}{}", short_path(features.origin.value("model", "")),
-                           short_path(features.origin.value("data", "")),
-                           catalog.split.empty() ? "" : " (" + catalog.split + ")", counted(catalog.size(), "image"),
-                           catalog.classes.empty() ? "" : " in " + counted(std::ssize(catalog.classes), "class"));
+  result.subject = sformat(
+      "{} on {}{}: {}{}", short_path(features.origin.value("model", "")), short_path(features.origin.value("data", "")),
+      catalog.split.empty() ? "" : " (" + catalog.split + ")", counted(catalog.size(), "image"),
+      catalog.classes.empty()
+          ? ""
+          : sformat(" in {} ({})", counted(std::ssize(catalog.classes), "class"), listed(catalog.classes, 5)));
   result.values = {{"found", catalog.size() + std::ssize(catalog.skipped)},
                    {"samples", catalog.size()},
                    {"skipped", catalog.skipped},
                    {"classes", catalog.classes}};
-  if (!catalog.skipped.empty()) {
-    Strings reasons;
-    for (const Skipped& item : catalog.skipped) reasons.push_back(sformat("{} ({})", item.name, item.reason));
-    result.notes.push_back(sformat("Skipped {} of the {} found: {}.", with_commas(std::ssize(reasons)),
-                                   counted(result.values["found"], "image"), listed(reasons, 5)));
-  }
+  if (!catalog.skipped.empty()) result.notes.push_back(skipped_note(catalog));
   return result;
+}
+
+std::string skipped_note(const Catalog& catalog) {
+  Strings reasons;
+  for (const Skipped& item : catalog.skipped) reasons.push_back(sformat("{} ({})", item.name, item.reason));
+  return sformat("Skipped {} of the {} found: {}.", with_commas(std::ssize(reasons)),
+                 counted(catalog.size() + std::ssize(reasons), "image"), listed(reasons, 5));
 }
 
 Section skipped_section(const Catalog& catalog) {

@@ -41,6 +41,8 @@ struct Context {
 
 /// Starts a Result with what every command says of its images: how many were found, used and skipped, and why.
 Result describe_features(const Features& features);
+/// One sentence that names the first few skipped images, with the reasons.
+std::string skipped_note(const Catalog& catalog);
 /// The table of skipped images, to go last in a report.
 Section skipped_section(const Catalog& catalog);
 

@@ -91,7 +91,7 @@ std::vector<double> Evaluation::right(int64_t top) const {
 CommandInfo evaluate_command() {
   return {.name = "evaluate",
           .summary = "Measure a classifier's accuracy, class by class",
-          .example = "unseen evaluate microsoft/resnet-50 imagenet/val --out report/",
+          .example = "unseen evaluate microsoft/resnet-50 imagenet/val --out accuracy/",
           .files = {"classes.csv", "confusion.csv", "predictions.csv", "skipped.csv", "charts/confusion.svg"},
           .make = make_command<EvaluateCommand>};
 }

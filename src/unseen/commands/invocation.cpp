@@ -42,19 +42,21 @@ Invocation::Invocation(const std::string& name) : info_(find_command(name)), com
 Result Invocation::run(const ProgressSink& progress) {
   const auto start = std::chrono::steady_clock::now();
   fields_.validate();
-  if (!out_.empty()) folder_.emplace(out_, info_->files);
+  if (!out_.empty()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
   context_.wants_report = folder_.has_value();
 
   Result result = command_->run(context_);
   result.command = info_->name;
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  Json options = fields_.values();
+  options.erase("out");  // Repeating a run from its options must not write over it.
   result.run.update({{"seed", seed_},
                      {"threads", context_.runtime.threads},
                      {"seconds", std::round(elapsed.count() * 100) / 100},
                      {"version", embedded::version},
                      {"torch_version", TORCH_VERSION},
-                     {"options", fields_.values()}});
+                     {"options", options}});
   return result;
 }
 

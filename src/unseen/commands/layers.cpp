@@ -10,10 +10,12 @@ Labels labels_of(const Catalog& catalog) { return Labels(catalog.labels, catalog
 void require_scorable(const ScoredClasses& part) {
   const Catalog& catalog = part.catalog;
   if (catalog.classes.size() < 2) {
-    throw Error(
-        part.name.empty() ? catalog.source : "--unseen",
-        sformat("there is only one class, '{}', and nothing to separate it from", catalog.classes.at(0)),
-        part.name.empty() ? "give two or more classes, each in a folder of its own" : "name two or more classes");
+    throw Error(part.name.empty() ? catalog.source : "--unseen",
+                sformat("there is only one class, '{}'{}, and nothing to separate it from", catalog.classes.at(0),
+                        catalog.split.empty() ? "" : sformat(", in the {} split", catalog.split)),
+                !part.name.empty()      ? "name two or more classes"
+                : catalog.split.empty() ? "give two or more classes, each in a folder of its own"
+                                        : "give two or more classes, or choose another --split");
   }
   if (!can_score(labels_of(catalog))) {
     const char* unit = catalog.groups.empty() ? "images" : "groups";
@@ -51,16 +53,26 @@ class LayersCommand final : public Command {
       refuse_pass_options();
       features = load_features(features_file_);
     }
-    // A convolutional network's head reads its last stage as it is.
+    // Beside layers that are pooled in another way, the embedding would pass a change of pooling off as one of depth.
+    // And a convolutional network's head reads its last stage as it is.
+    const std::string pool = features.origin.value("pool", "");
     const std::vector<LayerFeatures>& all = features.layers;
-    if (all.size() > 1 && all.back().name == embedding_name && all.back().values.equal(all.end()[-2].values)) {
+    if (all.size() > 1 && all.back().name == embedding_name &&
+        (pool == "mean" || pool == "first" || all.back().values.equal(all.end()[-2].values))) {
       features.layers.pop_back();
     }
 
     const Selection selection = data ? Selection() : inputs_.data_options.selection;
     const Indices rows = selection.rows(features.catalog, context.runtime.seed);
     features.catalog = features.catalog.subset(rows);
-    std::vector<ScoredClasses> parts = divide(features.catalog, rows);
+    std::vector<ScoredClasses> parts;
+    try {
+      parts = divide(features.catalog, rows);
+    } catch (const Error& error) {
+      if (features.catalog.skipped.empty()) throw;
+      throw Error("", sformat("{}. {}", error.what(), skipped_note(features.catalog)),
+                  "mend those files, or " + error.remedy());
+    }
     if (parts.size() == 1 && !unseen_.empty())
       features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
     std::vector<at::Tensor> layers(all.size());

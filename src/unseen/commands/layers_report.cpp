@@ -24,6 +24,7 @@ Json choice_values(const IndexCurve& curve, const Layers& layers) {
   for (const int64_t layer : curve.ranking.tied) tied.push_back(layers[layer].name);
   const LayerFeatures& shallowest = layers[curve.ranking.tied.front()];
   return {{"best_layer", layers[curve.ranking.best].name},
+          {"beats_chance", curve.beats_chance},
           {"tied_layers", tied},
           {"shallowest_tied", {{"layer", shallowest.name}, {"compute", shallowest.compute}}}};
 }
@@ -113,8 +114,9 @@ std::string verdict(const ScoredClasses& part, const Layers& layers) {
   const IndexCurve& curve = part.scores.ranked();
   const auto& [best, tied] = curve.ranking;
   const LayerScore& score = curve.layers[best];
-  const std::string classes = sformat("the {} {}", part.catalog.classes.size(), qualified(part, "classes"));
-  if (score.interval.low <= curve.chance) {
+  const std::string classes =
+      sformat("the {} {}", part.catalog.classes.size() - curve.left_out.size(), qualified(part, "classes"));
+  if (!curve.beats_chance) {
     return sformat("No layer separates {} clearly better than chance ({} {:.3f} at best, {:.3f} by chance).", classes,
                    curve.title, score.value, curve.chance);
   }
@@ -125,8 +127,8 @@ std::string verdict(const ScoredClasses& part, const Layers& layers) {
   if (layers[tied.front()].compute == 1) return text + ", so none of the network can be spared.";
   const std::string compute = percent(layers[tied.front()].compute, 0);
   if (tied.front() == best) return text + sformat(" and needs {} of the network's compute.", compute);
-  return text + sformat("; {} is statistically tied with it and needs {} of the network's compute.",
-                        layers[tied.front()].name, compute);
+  return text + sformat("; {} ({:.3f}) is statistically tied with it and needs {} of the network's compute.",
+                        layers[tied.front()].name, curve.layers[tied.front()].value, compute);
 }
 
 std::vector<Highlight> highlights(const Separability& scores, const Layers& layers) {
@@ -136,6 +138,11 @@ std::vector<Highlight> highlights(const Separability& scores, const Layers& laye
   };
   const int64_t best = curve.ranking.best;
   const LayerFeatures& shallowest = layers[curve.ranking.tied.front()];
+  if (!curve.beats_chance) {
+    return {{"Best layer", "none", "no layer is clearly above chance"},
+            {"Highest " + curve.title, sformat("{:.3f}", curve.layers[best].value),
+             sformat("chance is {:.3f}", curve.chance)}};
+  }
   const auto gain_over = [&](const std::string& rival, double score) {
     return Highlight{"Gain over " + rival, sformat("{:+.3f}", curve.layers[best].value - score),
                      sformat("which scores {:.3f}", score)};
@@ -191,6 +198,16 @@ void add_notes(const ScoredClasses& part, Strings& notes) {
     if (curve.left_out.empty()) continue;
     notes.push_back(sformat("Left out of the {} for having fewer than two {}: {}.", curve.title, unit,
                             listed(gathered(part.catalog.classes, curve.left_out), 20)));
+  }
+  const auto [smallest, largest] =
+      std::ranges::minmax(histogram(part.catalog.labels, std::ssize(part.catalog.classes)));
+  if (largest < 30) {
+    notes.push_back(
+        sformat("With at most {} images a class, layers that differ widely can still be statistically tied.", largest));
+  } else if (largest > 10 * smallest) {
+    notes.push_back(sformat(
+        "The {} range from {} to {} images, and the scores mostly reflect the large ones; --per-class evens them.",
+        qualified(part, "classes"), smallest, with_commas(largest)));
   }
   if (!part.scores.held_out) {
     notes.push_back(sformat("The {} have too few {} to choose a layer on one half and score it on the other.",

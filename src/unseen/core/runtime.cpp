@@ -54,6 +54,9 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
     at::internal::lazy_init_num_threads();  // Left for later, it would undo the next line.
     omp_set_num_threads(1);                 // Holds for this region only.
     const c10::NoGradGuard no_grad;
+    // A team of its own, in which this is thread 0. ImageMagick sizes its buffers for one thread, and then indexes them
+    // by the OpenMP thread number.
+#pragma omp parallel num_threads(1)
     for (int64_t index = next++; index < count; index = next++) {
       try {
         check_interrupt();

@@ -17,7 +17,7 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
     } catch (const Error& error) {
       const std::string& name = data.catalog().names[row];
       if (strict) throw Error(name, error.cause(), error.remedy() + "; without --strict it is skipped");
-      batch.skipped.push_back({name, error.cause()});
+      batch.skipped.push_back({name, error.cause(), error.remedy()});
     }
   }
   for (const auto& [name, tensors] : columns) {

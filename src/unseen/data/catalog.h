@@ -13,6 +13,7 @@ namespace unseen {
 struct Skipped {
   std::string name;
   std::string reason;
+  std::string remedy;
 };
 
 inline void to_json(Json& json, const Skipped& skipped) { json = {{"path", skipped.name}, {"reason", skipped.reason}}; }
@@ -27,7 +28,8 @@ struct Catalog {
   Indices labels;   ///< Positions in `classes`; all `no_label` if the data has no labels.
   Indices groups;   ///< Rows with one number (a patient, a video) stay together in every split. Empty if not given.
   Strings classes;  ///< Those with at least one row.
-  bool numbered_by_file = false;  ///< The classes are an array file's own numbers, which say nothing about a head.
+  /// If the source numbers its classes 0, 1, 2, ... or 1, 2, 3, ..., how many it has, before any are selected.
+  int64_t serial_classes = 0;
   std::vector<Skipped> skipped;
   Strings notes;  ///< Sentences on how the data was read.
 

@@ -28,8 +28,13 @@ Listing list_source(const fs::path& source, const DataOptions& options) {
   if (!fs::exists(source)) {
     throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an IDX file");
   }
-  if (const auto files = find_idx_files(source); !files.empty()) return list_idx(files);
-  return fs::is_directory(source) ? list_folder(source, options) : list_table(source, options);
+  const std::vector<fs::path> idx_files = find_idx_files(source);
+  if (idx_files.empty() && !fs::is_directory(source)) return list_table(source, options);
+  if (!(options.root + options.path_column + options.label_column + options.group_column).empty()) {
+    throw Error(source, "it is not a list, so --root and the --...-column options cannot apply",
+                "leave them out, or give a CSV list with the columns path,label,group");
+  }
+  return idx_files.empty() ? list_folder(source, options) : list_idx(idx_files);
 }
 
 /// Keeps the splits asked for, or else the labelled one that a model is least likely to have been trained on.
@@ -99,9 +104,7 @@ void rename_classes(Listing& listing, const fs::path& file) {
     if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
   }
   std::erase_if(labels, [&](const std::string& label) { return label.empty() || renamed.contains(label); });
-  if (labels.empty()) {
-    listing.numbered_by_file = false;
-  } else {
+  if (!labels.empty()) {
     listing.notes.push_back(
         sformat("Not in the class map, and so not renamed: {}.", listed({labels.begin(), labels.end()})));
   }
@@ -109,7 +112,7 @@ void rename_classes(Listing& listing, const fs::path& file) {
 
 /// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.
 Catalog number(Listing& listing) {
-  Catalog catalog = {.numbered_by_file = listing.numbered_by_file, .notes = listing.notes};
+  Catalog catalog = {.notes = listing.notes};
   std::ranges::sort(listing.entries, {}, &Entry::name);
   std::map<std::string, int64_t> labels;
   for (const Entry& entry : listing.entries) labels[entry.label] = no_label;
@@ -118,12 +121,14 @@ Catalog number(Listing& listing) {
   }
   if (std::ranges::all_of(catalog.classes, [](const std::string& name) { return parse_integer(name).has_value(); })) {
     std::ranges::sort(catalog.classes, natural_less);
+    const int64_t count = std::ssize(catalog.classes);
+    if (count > 0 && parse_integer(catalog.classes.back()) <= count) catalog.serial_classes = count;
   }
   for (int64_t label = 0; const std::string& name : catalog.classes) labels[name] = label++;
 
   std::erase_if(listing.entries, [&](const Entry& entry) {
     const bool unusable = entry.label.empty() && !catalog.classes.empty();
-    if (unusable) catalog.skipped.push_back({entry.name, "it has no label"});
+    if (unusable) catalog.skipped.push_back({entry.name, "it has no label", "give it a class, or remove it"});
     return unusable;
   });
   std::map<std::string, int64_t> groups;
@@ -145,8 +150,8 @@ Catalog number(Listing& listing) {
 
 std::string split_kind(std::string_view name) {
   static const std::map<std::string, std::string> kinds = {{"train", "train"}, {"training", "train"}, {"val", "val"},
-                                                           {"valid", "val"},   {"validation", "val"}, {"test", "test"},
-                                                           {"testing", "test"}};
+                                                           {"valid", "val"},   {"validation", "val"}, {"dev", "val"},
+                                                           {"test", "test"},   {"testing", "test"}};
   const auto kind = kinds.find(folded(name));
   return kind == kinds.end() ? "" : kind->second;
 }
@@ -171,6 +176,7 @@ std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptio
   const Strings splits = keep_splits(listing, source, options.split);
   if (!options.class_map.empty()) rename_classes(listing, options.class_map);
   Catalog catalog = number(listing);
+  if (!options.class_map.empty()) catalog.serial_classes = 0;  // The user has said what the numbers mean.
   catalog.source = source;
   catalog.split = joined(splits, ",");
   const Indices rows = options.selection.rows(catalog, seed);

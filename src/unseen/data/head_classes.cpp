@@ -119,11 +119,12 @@ std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& he
     }
     if (outputs.empty()) {
       unmatched.push_back(name);
-    } else if (by == "number" && data.numbered_by_file && head.size() > 2 * data.classes.size()) {
-      throw Error(data.source,
-                  sformat("its {} class numbers are its own, and say nothing of the model's {} outputs",
-                          data.classes.size(), head.size()),
-                  sformat("use a model trained on these classes, {}", use_class_map));
+    } else if (by == "number" && data.serial_classes > 0 && std::ssize(head) > 2 * data.serial_classes) {
+      throw Error(
+          data.source,
+          sformat("its {} class numbers are its own, counted from the start, and say nothing of the model's {} outputs",
+                  data.serial_classes, head.size()),
+          sformat("use a model trained on these classes, {}", use_class_map));
     } else {
       matches.push_back({outputs.front(), by});
     }

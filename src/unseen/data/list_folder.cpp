@@ -71,20 +71,20 @@ std::string loose_split_kind(const std::string& name) {
 /// The split that each top folder stands for; empty if the top folders are classes. "train" may well be a class.
 std::map<std::string, std::string> top_splits(const fs::path& root, const Outline& outline) {
   Strings named;
-  std::set<std::string> loose_kinds;
-  bool nested = true;
+  std::map<std::string, Strings> by_loose_kind;
   for (const auto& [top, inside] : outline) {
     if (!split_kind(top).empty()) named.push_back(top);
-    loose_kinds.insert(loose_split_kind(top));
-    nested = nested && !inside.contains("");
+    by_loose_kind[loose_split_kind(top)].push_back(top);
   }
+  // Loose names count when a training split with classes in it has a partner, and few other folders stand beside them.
+  const size_t others = by_loose_kind[""].size();
+  const bool loosely = by_loose_kind.contains("train") && !outline.at(by_loose_kind["train"].front()).contains("") &&
+                       by_loose_kind.size() > 2 && others <= 2;
   std::map<std::string, std::string> splits;
-  const bool loosely =
-      nested && loose_kinds.size() == outline.size() && loose_kinds.size() > 1 && !loose_kinds.contains("");
   if (loosely || named.size() >= 2 || named.size() == outline.size()) {
     for (const auto& [top, inside] : outline) {
-      const std::string kind = loosely ? loose_split_kind(top) : split_kind(top);
-      splits[top] = kind.empty() ? top : kind;
+      const std::string kind = loose_split_kind(top);
+      splits[top] = !kind.empty() && (by_loose_kind[kind].size() == 1 || !split_kind(top).empty()) ? kind : top;
     }
   } else if (named.size() == 1) {
     const std::set<std::string>& inside = outline.at(named.front());

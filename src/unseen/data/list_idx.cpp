@@ -53,7 +53,7 @@ std::vector<fs::path> find_idx_files(const fs::path& source) {
 }
 
 Listing list_idx(const std::vector<fs::path>& files) {
-  Listing listing = {.numbered_by_file = true};
+  Listing listing;
   std::vector<at::Tensor> arrays;
   Strings splits;
   for (const fs::path& file : files) {

@@ -62,8 +62,8 @@ Columns read_columns(const fs::path& file, const DataOptions& options, TextTable
   if (table.rows.empty() || !is_header(table.rows.front().cells)) {
     // Without a header, only "path" and "path, label" leave nothing to guess.
     const size_t count = table.rows.empty() ? 0 : table.rows.front().cells.size();
-    const bool has_other_header =
-        count == 2 && table.above.cells.size() == 2 && find_columns(table.above.cells, options).path == 0;
+    const bool has_other_header = table.above.cells.size() > 1 && !table.above.cells[0].starts_with('#') &&
+                                  (table.separator != ' ' || !contains(table.above.cells[0], ' '));
     const bool names_columns = !(options.path_column + options.label_column + options.group_column).empty();
     if (count == 0 || count > 2 || has_other_header || names_columns) {
       throw Error(file, "no header row names its columns of image paths and of labels",

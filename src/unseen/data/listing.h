@@ -23,7 +23,7 @@ struct Listing {
   std::vector<Entry> entries;
   std::vector<Entry> empty_classes;
   Strings notes;
-  bool numbered_by_file = false;
+
   std::function<Image(const Entry&)> read;
 };
 

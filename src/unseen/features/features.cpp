@@ -28,7 +28,7 @@ Features read_features(const fs::path& path, const Safetensors& file) {
                                    .names = entry("paths"),
                                    .labels = to_vector<int64_t>(file.tensors.at("labels")),
                                    .classes = entry("classes"),
-                                   .numbered_by_file = data.at("numbered_by_file"),
+                                   .serial_classes = data.at("serial_classes"),
                                    .notes = data.at("notes")},
                        .origin = entry("origin")};
   Catalog& catalog = features.catalog;
@@ -81,7 +81,7 @@ void save_features(const Features& features, const fs::path& path) {
     layers.push_back({{"name", layer.name}, {"description", layer.description}, {"compute", layer.compute}});
   }
   const Json data = {{"split", catalog.split},
-                     {"numbered_by_file", catalog.numbered_by_file},
+                     {"serial_classes", catalog.serial_classes},
                      {"skipped", catalog.skipped},
                      {"notes", catalog.notes}};
   file.metadata = {{"format", format_name},

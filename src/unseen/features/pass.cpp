@@ -9,17 +9,15 @@
 namespace unseen {
 namespace {
 
+constexpr int64_t element = sizeof(float);
+
 /// Room for every output, claimed before the pass so that a lack of it shows at once.
-std::vector<at::Tensor> allocate(const Extractor& extract, int64_t rows, int64_t memory_budget) {
-  constexpr int64_t element = sizeof(float);
-  int64_t bytes = 0;
-  for (const PooledLayer& output : extract.outputs) bytes += rows * output.info().width * element;
+std::vector<at::Tensor> allocate(const Extractor& extract, int64_t rows, bool on_disk) {
   std::vector<at::Tensor> tensors;
   for (const PooledLayer& output : extract.outputs) {
     const std::array<int64_t, 2> shape = {rows, output.info().width};
-    tensors.push_back(bytes <= memory_budget
-                          ? at::empty(shape, at::kFloat)
-                          : mapped_tensor(map_scratch(rows * shape[1] * element), 0, shape, at::kFloat));
+    tensors.push_back(!on_disk ? at::empty(shape, at::kFloat)
+                               : mapped_tensor(map_scratch(rows * shape[1] * element), 0, shape, at::kFloat));
   }
   return tensors;
 }
@@ -88,6 +86,7 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
           {"data", data.source},
           {"split", data.split},
           {"preprocessing", model.recipe.describe()},
+          {"pool", request.layers.empty() ? "" : request.layers.front().pool()},
           {"pooling", listed(methods)},
           {"precision", ops::name_of(choice.precision)},
           {"precision_reason", choice.reason},
@@ -111,22 +110,26 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   const Catalog& catalog = data.catalog();
   if (options.strict && !catalog.skipped.empty()) {
     throw Error(catalog.skipped.front().name, catalog.skipped.front().reason,
-                "mend or remove it; without --strict it is skipped");
+                catalog.skipped.front().remedy + "; without --strict it is skipped");
   }
   Extractor extract = {&model, request.layers};
   const bool with_logits = request.logits && !info.classes.empty();
   if (with_logits)
     extract.outputs.emplace_back(LayerInfo{.name = logits_name, .width = std::ssize(info.classes)}, "auto");
-  const std::vector<at::Tensor> store = allocate(extract, catalog.size(), request.memory_budget);
+  int64_t bytes = 0;
+  for (const PooledLayer& output : extract.outputs) bytes += catalog.size() * output.info().width * element;
+  const std::vector<at::Tensor> store = allocate(extract, catalog.size(), /*on_disk=*/bytes > request.memory_budget);
   PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime);
 
   const Sweep sweep = {extract, data, store, options, runtime};
-  auto [kept, skipped, changes] = sweep(first_indices(catalog.size()), choice.precision, "Running " + info.name);
+  auto [kept, skipped, changes] =
+      sweep(first_indices(catalog.size()), choice.precision,
+            sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes))));
   skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
   std::ranges::sort(skipped, {}, &Skipped::name);
   if (kept.empty()) {
     throw Error(catalog.source, sformat("none of its images can be used; {}: {}", skipped[0].name, skipped[0].reason),
-                "check the files");
+                skipped[0].remedy);
   }
 
   if (request.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {

@@ -13,7 +13,7 @@ void PoolOptions::describe(Fields& fields) {
 }
 
 PooledLayer::PooledLayer(LayerInfo layer, const std::string& pool)
-    : layer_(std::move(layer)), takes_first_(pool == "auto" ? layer_.special_tokens > 0 : pool != "mean") {
+    : layer_(std::move(layer)), pool_(pool), takes_first_(pool == "auto" ? layer_.special_tokens > 0 : pool != "mean") {
   if (pool == "cls" && layer_.layout != Layout::vector && layer_.special_tokens == 0) {
     throw Error("--pool cls", sformat("this model has no class token at {}", layer_.name), "use --pool auto or mean");
   }

@@ -22,6 +22,7 @@ class PooledLayer {
   PooledLayer(LayerInfo layer, const std::string& pool);
 
   const LayerInfo& info() const { return layer_; }
+  const std::string& pool() const { return pool_; }
   /// "class token", "mean of the patches"; empty for a layer that is a vector already.
   std::string method() const;
   /// Asks for the layer, and has its pooled vectors written to `pooled` as fp32 [batch, width].
@@ -29,6 +30,7 @@ class PooledLayer {
 
  private:
   LayerInfo layer_;
+  std::string pool_;
   bool takes_first_;
 };
 

@@ -98,7 +98,7 @@ TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers) 
   for (const RowTest& opens : openers) {
     for (const char separator : {',', '\t', ';', '|', ' '}) {
       RowReader reader(text, separator);
-      TextTable table;
+      TextTable table = {.separator = separator};
       TextRow row;
       for (size_t seen = 0; seen < rows_above_table && reader.read(row) && !opens(row.cells); ++seen) {
         table.above = std::exchange(row, {});

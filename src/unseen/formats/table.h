@@ -19,7 +19,8 @@ struct TextRow {
 
 struct TextTable {
   std::vector<TextRow> rows;  ///< From the row that opens the table on, without empty ones. None if no row opens it.
-  TextRow above;              ///< The last row before it, such as a title.
+  char separator = ',';
+  TextRow above;  ///< The last row before it, such as a title.
 };
 
 using RowTest = std::function<bool(const Strings& cells)>;

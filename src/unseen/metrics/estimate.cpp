@@ -7,8 +7,6 @@
 namespace unseen {
 namespace {
 
-constexpr double alpha = 0.05;
-
 /// The t value that is exceeded with that probability, when a variance is estimated from `units`.
 double t_value(int64_t units, double tail) {
   return quantile(complement(boost::math::students_t(static_cast<double>(std::max<int64_t>(units - 1, 1))), tail));
@@ -30,14 +28,14 @@ double sampling_variance(const std::vector<double>& influence, const Labels& lab
   return squares * groups / std::max(groups - 1, 1.0) / std::pow(labels.size(), 2);
 }
 
-Interval clopper_pearson(double successes, double trials) {
+Interval clopper_pearson(double successes, double trials, double alpha) {
   const double failures = trials - successes;
   constexpr double negligible = 1e-6;
   return {successes < negligible ? 0 : boost::math::ibeta_inv(successes, failures + 1, alpha / 2),
           failures < negligible ? 1 : boost::math::ibetac_inv(successes + 1, failures, alpha / 2)};
 }
 
-Interval confidence_interval(const Estimate& estimate, const Labels& labels) {
+Interval confidence_interval(const Estimate& estimate, const Labels& labels, double alpha) {
   const double p = std::clamp(estimate.value, 0.0, 1.0);
   const double few_groups = t_value(labels.group_count, alpha / 2) / t_value(labels.size(), alpha / 2);
   const double variance = sampling_variance(estimate.influence, labels) * few_groups * few_groups;
@@ -45,7 +43,7 @@ Interval confidence_interval(const Estimate& estimate, const Labels& labels) {
   const bool at_an_end = p * (1 - p) < tiny;
   const double trials = at_an_end || labels.group_count < 2 ? static_cast<double>(labels.group_count)
                                                             : p * (1 - p) / std::max(variance, tiny);
-  const Interval interval = clopper_pearson(p * trials, trials);
+  const Interval interval = clopper_pearson(p * trials, trials, alpha);
   const double extra = t_value(labels.size(), alpha / 2) * std::sqrt(estimate.extra_variance);
   return {std::max(p - std::hypot(p - interval.low, extra), 0.0),
           std::min(p + std::hypot(interval.high - p, extra), 1.0)};
@@ -54,7 +52,8 @@ Interval confidence_interval(const Estimate& estimate, const Labels& labels) {
 Ranking rank(const std::vector<Estimate>& estimates, const Labels& labels) {
   const int64_t count = std::ssize(estimates);
   const int64_t best = std::ranges::max_element(estimates, {}, &Estimate::value) - estimates.begin();
-  const double threshold = t_value(labels.group_count, alpha / static_cast<double>(std::max<int64_t>(count - 1, 1)));
+  const double threshold =
+      t_value(labels.group_count, usual_alpha / static_cast<double>(std::max<int64_t>(count - 1, 1)));
   const auto is_tied = [&](int64_t other) {
     std::vector<double> difference(labels.size());
     std::ranges::transform(estimates[best].influence, estimates[other].influence, difference.begin(), std::minus());

@@ -7,6 +7,9 @@
 
 namespace unseen {
 
+/// The share of samples on which an interval or a test may mislead.
+constexpr double usual_alpha = 0.05;
+
 /// A score between 0 and 1, with what is needed to say how far it could be from the score on another sample.
 struct Estimate {
   double value = 0;
@@ -23,11 +26,11 @@ Estimate mean_of(std::vector<double> scores);
 double sampling_variance(const std::vector<double>& influence, const Labels& labels);
 
 /// The exact binomial interval (Clopper and Pearson 1934). The counts need not be whole.
-Interval clopper_pearson(double successes, double trials);
+Interval clopper_pearson(double successes, double trials, double alpha = usual_alpha);
 
 /// Clopper-Pearson at the number of trials that would give the estimate's own variance (Korn and Graubard 1998), so
 /// that it stays within [0, 1] and keeps a width at the ends. The extra variance then widens each side.
-Interval confidence_interval(const Estimate& estimate, const Labels& labels);
+Interval confidence_interval(const Estimate& estimate, const Labels& labels, double alpha = usual_alpha);
 
 /// Which of several scores on the same rows is the largest, and which cannot be told from it.
 struct Ranking {

@@ -17,6 +17,30 @@ std::vector<double> surprise(const Indices& values) {
   return surprises;
 }
 
+/// For clusters that are as large as the classes but drawn at random (Vinh et al. 2010).
+double expected_nmi(const Labels& labels) {
+  const int64_t n = labels.size();
+  std::vector<double> log_factorial(n + 1);
+  for (int64_t i = 1; i <= n; ++i) log_factorial[i] = log_factorial[i - 1] + std::log(i);
+  const auto log_choose = [&](int64_t all, int64_t some) {
+    return log_factorial[all] - log_factorial[some] - log_factorial[all - some];
+  };
+  std::map<int64_t, double> classes_of_size;
+  for (const int64_t size : labels.class_sizes()) ++classes_of_size[size];
+  double information = 0;  // Times n.
+  for (const auto& [a, a_times] : classes_of_size) {
+    for (const auto& [b, b_times] : classes_of_size) {
+      // The overlap of a random cluster of size a with a class of size b is hypergeometric.
+      for (int64_t overlap = std::max<int64_t>(1, a + b - n); overlap <= std::min(a, b); ++overlap) {
+        const double chance = std::exp(log_choose(b, overlap) + log_choose(n - b, a - overlap) - log_choose(n, a));
+        information +=
+            a_times * b_times * chance * static_cast<double>(overlap) * (std::log(n * overlap) - std::log(a * b));
+      }
+    }
+  }
+  return information / static_cast<double>(n) / mean_of(surprise(labels.classes)).value;
+}
+
 }  // namespace
 
 Estimate nmi(const Indices& clusters, const Indices& classes) {
@@ -57,26 +81,18 @@ Estimate nmi(const std::vector<Clustering>& restarts, const Labels& labels) {
 }
 
 double chance_nmi(const Labels& labels) {
-  const int64_t n = labels.size();
-  std::vector<double> log_factorial(n + 1);
-  for (int64_t i = 1; i <= n; ++i) log_factorial[i] = log_factorial[i - 1] + std::log(i);
-  const auto log_choose = [&](int64_t all, int64_t some) {
-    return log_factorial[all] - log_factorial[some] - log_factorial[all - some];
-  };
-  std::map<int64_t, double> classes_of_size;
-  for (const int64_t size : labels.class_sizes()) ++classes_of_size[size];
-  double information = 0;  // Times n.
-  for (const auto& [a, a_times] : classes_of_size) {
-    for (const auto& [b, b_times] : classes_of_size) {
-      // The overlap of a random cluster of size a with a class of size b is hypergeometric.
-      for (int64_t overlap = std::max<int64_t>(1, a + b - n); overlap <= std::min(a, b); ++overlap) {
-        const double chance = std::exp(log_choose(b, overlap) + log_choose(n - b, a - overlap) - log_choose(n, a));
-        information +=
-            a_times * b_times * chance * static_cast<double>(overlap) * (std::log(n * overlap) - std::log(a * b));
-      }
-    }
+  const double by_rows = expected_nmi(labels);
+  if (labels.group_count == labels.size()) return by_rows;
+  // Clusters that merely follow the groups already agree with the classes, if a group tends to be of one class.
+  Indices cluster_of_group(labels.group_count);
+  for (int64_t row = 0; row < labels.size(); ++row) cluster_of_group[labels.groups[row]] = labels.classes[row];
+  Random random(0, "chance");
+  std::vector<double> draws(100);
+  for (double& draw : draws) {
+    random.shuffle(cluster_of_group);
+    draw = nmi(gathered(cluster_of_group, labels.groups), labels.classes).value;
   }
-  return information / static_cast<double>(n) / mean_of(surprise(labels.classes)).value;
+  return std::max(by_rows, mean_of(draws).value);
 }
 
 }  // namespace unseen

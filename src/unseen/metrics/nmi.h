@@ -12,7 +12,7 @@ Estimate nmi(const Indices& clusters, const Indices& classes);
 /// won, so the spread of their NMIs counts as variance.
 Estimate nmi(const std::vector<Clustering>& restarts, const Labels& labels);
 
-/// The expected NMI of clusters that are as large as the classes but drawn at random (Vinh et al. 2010).
+/// The expected NMI when rows, or whole groups if that gives more, are dealt to clusters at random.
 double chance_nmi(const Labels& labels);
 
 }  // namespace unseen

@@ -26,6 +26,7 @@ struct Index {
   int64_t least_groups;  ///< That a class needs.
   double (*chance)(const Labels&);
   Estimate (*score)(const at::Tensor& x, const Trial& trial, Json& details);
+  bool uses_folds = false;
 };
 
 Estimate score_nmi(const at::Tensor& x, const Trial& trial, Json& details) {
@@ -50,7 +51,8 @@ const std::vector<Index>& indices() {
       {{"probe", "probe accuracy", "The accuracy of a linear classifier on images that it was not fitted to"},
        2,
        chance_accuracy,
-       [](const at::Tensor& x, const Trial& trial, Json&) { return probe_accuracy(x, trial.labels, trial.folds); }}};
+       [](const at::Tensor& x, const Trial& trial, Json&) { return probe_accuracy(x, trial.labels, trial.folds); },
+       /*uses_folds=*/true}};
   return all;
 }
 
@@ -132,10 +134,13 @@ Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& 
   result.folds.assign(labels.size(), -1);
   for (const Trial& trial : trials) {
     const Index& index = *trial.index;
-    result.curves.push_back({index.info.name, index.info.title, index.chance(trial.labels),
-                             small_classes(labels, index.least_groups), trial.scores,
-                             rank(trial.estimates, trial.labels)});
-    if (index.info.name != "probe") continue;
+    IndexCurve& curve = result.curves.emplace_back(
+        IndexCurve{index.info.name, index.info.title, index.chance(trial.labels),
+                   small_classes(labels, index.least_groups), trial.scores, rank(trial.estimates, trial.labels)});
+    const double alpha = usual_alpha / static_cast<double>(depth);
+    curve.beats_chance =
+        confidence_interval(trial.estimates[curve.ranking.best], trial.labels, alpha).low > curve.chance;
+    if (!index.uses_folds) continue;
     for (size_t i = 0; i < trial.kept.size(); ++i) result.folds[trial.kept[i]] = trial.folds[i];
   }
   return result;

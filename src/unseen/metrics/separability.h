@@ -33,6 +33,7 @@ struct IndexCurve {
   Indices left_out;  ///< The classes that are too small for it.
   std::vector<LayerScore> layers;
   Ranking ranking;
+  bool beats_chance = false;  ///< The best layer does, allowing for its being the best of many.
 };
 
 /// A layer chosen on one half of the rows and scored on the other, which a maximum over layers cannot flatter.
@@ -55,7 +56,7 @@ struct Separability {
 /// Whether two classes have two groups each, which is the least that can be scored.
 bool can_score(const Labels& labels);
 
-/// Scores those `rows` of every layer, which are [any number of rows, width]. `labels` are those of the chosen rows.
+/// Scores those `rows`, which are in order, of every layer. `labels` are those of the chosen rows.
 Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& rows, const Labels& labels,
                           const SeparabilityOptions& options, const Runtime& runtime, const std::string& task);
 

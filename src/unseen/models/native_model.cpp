@@ -85,6 +85,10 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
   }
   if (config.text("global_pool", architecture.pooling) != architecture.pooling) throw config.unsupported("global_pool");
 
+  if (options.resize == "test" && architecture.library != "timm") {
+    throw Error("--resize test", "only timm checkpoints have a separate test size", "leave the option out");
+  }
+
   ModelInfo info = {.name = name, .revision = repository->revision(), .architecture = architecture.title};
   info.recipe = architecture.library == "timm" ? timm_recipe(config, options.resize == "test")
                                                : transformers_recipe(*repository, architecture.processor);

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "unseen/core/digest.h"
+#include "unseen/core/format.h"
 #include "unseen/report/render.h"
 
 namespace unseen {
@@ -25,11 +26,18 @@ std::map<std::string, std::string> render_files(const Result& result) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path folder, const Strings& files) : folder_(std::move(folder)) {
+OutputFolder::OutputFolder(fs::path folder, const std::string& command, const Strings& files)
+    : folder_(std::move(folder)) {
   require_writable(report());
   const Hashes record = read_record();
   for (const char* name : {"result.json", "report.html"}) require_free(name, record);
   for (const std::string& name : files) require_free(name, record);
+  const fs::path earlier = folder_ / "result.json";
+  if (!fs::exists(earlier)) return;
+  const std::string owner = parse_json_object(map_file(earlier).view(), earlier, "remove it").value("command", command);
+  if (owner != command)
+    throw Error(folder_, sformat("it holds a result of `unseen {}`", owner),
+                "choose another --out, or remove that result");
 }
 
 OutputFolder::Hashes OutputFolder::read_record() const {

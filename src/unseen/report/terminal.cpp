@@ -10,10 +10,11 @@ constexpr size_t widest_cell = 90;
 std::string cell_text(const Cell& cell, Style style) {
   std::string text = shortened(show(cell.value, style), widest_cell);
   if (!cell.interval) return text;
-  const double half_width = (cell.interval->high - cell.interval->low) / 2;
+  const auto brief = [](double hundredths) { return hundredths >= 100 ? "1.0" : sformat(".{:02.0f}", hundredths); };
   if (style != Style::score)
     return sformat("{} ({} to {})", text, show(cell.interval->low, style), show(cell.interval->high, style));
-  return sformat("{} ±{}{}", text, show(half_width, style).substr(1),
+  return sformat("{} {}-{}{}", text, brief(std::floor(100 * cell.interval->low)),
+                 brief(std::ceil(100 * cell.interval->high)),
                  cell.mark == Mark::best   ? "*"
                  : cell.mark == Mark::tied ? "="
                                            : "");
@@ -58,7 +59,7 @@ class Page {
   static std::string legend(const Table& table) {
     for (const auto& row : table.rows) {
       if (std::ranges::count(row, Mark::best, &Cell::mark) > 0) {
-        return "  * best   = statistically tied with the best   ± half the 95% interval";
+        return "  * best   = statistically tied with the best   ranges are 95% intervals";
       }
     }
     return "";
