@@ -21,6 +21,7 @@ find_package(OpenMP REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
@@ -36,7 +37,7 @@ target_include_directories(unseen SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_compile_options(unseen PUBLIC -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 target_link_libraries(unseen
   PUBLIC torch::cpu nlohmann_json::nlohmann_json 
-  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)
+  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive)
 # As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})

@@ -15,9 +15,12 @@ std::string short_path(const std::string& path) {
 }  // namespace
 
 void Inputs::describe(Fields& fields, bool required) {
-  fields.add("model", &model, "A Hugging Face id, or a checkpoint's folder").positional().is_required = required;
-  fields.add("data", &data, "A folder of classes or of splits, a CSV list, or an IDX file").positional().is_required =
-      required;
+  fields.add("model", &model, "A Hugging Face id, a checkpoint's folder, or a file of weights")
+      .positional()
+      .is_required = required;
+  fields.add("data", &data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR)")
+      .positional()
+      .is_required = required;
   data_options.describe(fields);
   model_options.describe(fields);
 }

@@ -47,6 +47,24 @@ Error system_failure(const fs::path& path, std::string_view action) {
   return failure(path, action, {errno, std::generic_category()});
 }
 
+Error damaged_file(const fs::path& path) {
+  return {path, "it is cut short or damaged", "download or write the file again"};
+}
+
+void require_unpackable(const fs::path& path, double bytes) {
+  constexpr double largest = 64e9;
+  constexpr double best_deflate_ratio = 1032;
+  if (bytes > static_cast<double>(fs::file_size(path)) * best_deflate_ratio) throw damaged_file(path);
+  if (bytes > largest)
+    throw Error(path, sformat("it unpacks to {}; the limit is {}", byte_size(bytes), byte_size(largest)), "split it");
+}
+
+void refuse_lfs_pointer(const fs::path& path, std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw Error(path, "it is a Git LFS pointer, not the file itself", "run `git lfs pull` in its folder");
+  }
+}
+
 File::File(fs::path path, int flags)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
   if (descriptor_ < 0) throw system_failure(path_, (flags & O_CREAT) != 0 ? "write it" : "open it");
@@ -88,6 +106,11 @@ Mapping map_scratch(size_t size) {
                 "set TMPDIR to a larger disk, or use fewer images (--per-class)");
   }
   return map(file, folder, MAP_SHARED);
+}
+
+Mapping allocate_bytes(size_t size) {
+  constexpr size_t largest_on_heap = 32 << 20;
+  return size > largest_on_heap ? map_scratch(size) : Mapping{{new char[size], std::default_delete<char[]>()}, size};
 }
 
 std::string read_file(const fs::path& path, size_t limit) {

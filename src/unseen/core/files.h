@@ -15,6 +15,13 @@ namespace fs = std::filesystem;
 /// An Error for the system call that has just failed: "cannot <action>: <what errno says>".
 Error system_failure(const fs::path& path, std::string_view action);
 
+/// The Error for a file whose content breaks its own format.
+Error damaged_file(const fs::path& path);
+/// Throws if a packed file claims to unpack to more than it could, or than is allowed.
+void require_unpackable(const fs::path& path, double bytes);
+/// Throws if these bytes are what git leaves in place of a large file.
+void refuse_lfs_pointer(const fs::path& path, std::string_view bytes);
+
 /// An open file, closed on destruction.
 class File {
  public:
@@ -44,6 +51,9 @@ struct Mapping {
 Mapping map_file(const fs::path& path);
 /// Zeroed space in a nameless file under TMPDIR, which the system pages out as needed. The space is reserved at once.
 Mapping map_scratch(size_t size);
+
+/// Space on the heap, or from `map_scratch` if it is large.
+Mapping allocate_bytes(size_t size);
 
 /// The whole file. One that is larger than `limit` bytes is refused.
 std::string read_file(const fs::path& path, size_t limit);

@@ -15,6 +15,11 @@ Indices first_indices(int64_t count) {
 }
 
 at::Tensor mapped_tensor(const Mapping& mapping, size_t offset, at::IntArrayRef shape, at::ScalarType type) {
+  if (offset % c10::elementSize(type) != 0) {
+    at::Tensor aligned = at::empty(shape, type);
+    std::copy_n(mapping.data.get() + offset, aligned.nbytes(), static_cast<char*>(aligned.data_ptr()));
+    return aligned;
+  }
   return at::from_blob(mapping.data.get() + offset, shape, [owner = mapping.data](void*) {}, type);
 }
 

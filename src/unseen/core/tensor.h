@@ -58,7 +58,7 @@ at::Tensor to_tensor(const std::vector<T>& values) {
   return tensor;
 }
 
-/// A tensor over the bytes of `mapping` from `offset` on, which keeps the mapping alive.
+/// A tensor over the bytes of `mapping` from `offset` on, which keeps the mapping alive; a copy if they are misaligned.
 at::Tensor mapped_tensor(const Mapping& mapping, size_t offset, at::IntArrayRef shape, at::ScalarType type);
 
 /// False if any element is NaN or infinite.

@@ -1,10 +1,11 @@
 #include "unseen/data/dataset.h"
 
 #include <map>
+#include <regex>
 #include <set>
 
 #include "unseen/core/format.h"
-#include "unseen/data/listing.h"
+#include "unseen/data/arrays.h"
 #include "unseen/formats/table.h"
 
 namespace unseen {
@@ -26,15 +27,15 @@ class ListedDataset final : public Dataset {
 
 Listing list_source(const fs::path& source, const DataOptions& options) {
   if (!fs::exists(source)) {
-    throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an IDX file");
+    throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an array file");
   }
-  const std::vector<fs::path> idx_files = find_idx_files(source);
-  if (idx_files.empty() && !fs::is_directory(source)) return list_table(source, options);
+  std::vector<ImageArray> arrays = read_arrays(source);
+  if (arrays.empty() && !fs::is_directory(source)) return list_table(source, options);
   if (!(options.root + options.path_column + options.label_column + options.group_column).empty()) {
     throw Error(source, "it is not a list, so --root and the --...-column options cannot apply",
                 "leave them out, or give a CSV list with the columns path,label,group");
   }
-  return idx_files.empty() ? list_folder(source, options) : list_idx(idx_files);
+  return arrays.empty() ? list_folder(source, options) : list_arrays(source, std::move(arrays));
 }
 
 /// Keeps the splits asked for, or else the labelled one that a model is least likely to have been trained on.
@@ -154,6 +155,13 @@ std::string split_kind(std::string_view name) {
                                                            {"test", "test"},   {"testing", "test"}};
   const auto kind = kinds.find(folded(name));
   return kind == kinds.end() ? "" : kind->second;
+}
+
+std::string loose_split_kind(std::string_view name) {
+  for (const std::string& word : split(std::regex_replace(folded(name), std::regex("[0-9]"), " "), ' ')) {
+    if (!split_kind(word).empty()) return split_kind(word);
+  }
+  return "";
 }
 
 void DataOptions::describe(Fields& fields) {

@@ -44,7 +44,7 @@ struct DataOptions {
   void describe(Fields& fields);
 };
 
-/// `source` is a folder of classes or splits, a list file, an IDX file, or a folder of IDX files.
+/// `source` is a folder of classes or splits, a list file, or arrays (IDX, NumPy, CIFAR).
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed);
 
 }  // namespace unseen

@@ -129,6 +129,11 @@ std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& he
       matches.push_back({outputs.front(), by});
     }
   }
+  if (!unmatched.empty() && lookup.names().empty() && !parse_integer(unmatched.front())) {
+    throw Error(data.source,
+                sformat("the model does not name its outputs, so none can be matched to '{}'", unmatched.front()),
+                "name them, in order, with --labels");
+  }
   if (!unmatched.empty()) {
     Strings outputs;
     for (int64_t output = 0; output < std::ssize(head); ++output) outputs.push_back(short_name(head, output));

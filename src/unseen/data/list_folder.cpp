@@ -1,5 +1,4 @@
 #include <map>
-#include <regex>
 #include <set>
 
 #include "unseen/core/format.h"
@@ -58,14 +57,6 @@ Outline outline_of(const Strings& images) {
     if (parts.size() > 1) outline[parts[0]].insert(parts.size() > 2 ? parts[1] : "");
   }
   return outline;
-}
-
-/// Also reads "seg_train" and "val2017", which alone prove nothing: "bullet_train" and "test_tube" are classes.
-std::string loose_split_kind(const std::string& name) {
-  for (const std::string& word : split(std::regex_replace(folded(name), std::regex("[0-9]"), " "), ' ')) {
-    if (!split_kind(word).empty()) return split_kind(word);
-  }
-  return "";
 }
 
 /// The split that each top folder stands for; empty if the top folders are classes. "train" may well be a class.

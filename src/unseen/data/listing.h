@@ -30,11 +30,9 @@ struct Listing {
 Listing list_folder(const fs::path& root, const DataOptions& options);
 Listing list_table(const fs::path& file, const DataOptions& options);
 
-/// The IDX image files that `source` is, or that it holds when it is a folder.
-std::vector<fs::path> find_idx_files(const fs::path& source);
-Listing list_idx(const std::vector<fs::path>& files);
-
 /// "train", "val" or "test" for the usual spellings of those, and nothing for any other name.
 std::string split_kind(std::string_view name);
+/// Also reads "seg_train" and "val2017", which alone prove nothing: "bullet_train" and "test_tube" are classes.
+std::string loose_split_kind(std::string_view name);
 
 }  // namespace unseen

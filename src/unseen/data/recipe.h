@@ -18,6 +18,8 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
+constexpr int64_t largest_input_side = 4096;
+
 enum class Filter : uint8_t { nearest, bilinear, bicubic };
 
 /// How an image becomes a network's input: resize, crop the centre, rescale, normalise.

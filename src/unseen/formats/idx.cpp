@@ -6,7 +6,6 @@
 
 #include <array>
 
-#include "unseen/core/format.h"
 #include "unseen/core/interrupt.h"
 
 namespace unseen {
@@ -14,10 +13,9 @@ namespace unseen {
 at::Tensor read_idx(const fs::path& path) {
   const File file(path, O_RDONLY);
   const std::unique_ptr<gzFile_s, decltype(&gzclose)> stream(gzdopen(dup(file.descriptor()), "rb"), gzclose);
-  const auto damaged = [&] { return Error(path, "it is cut short or damaged", "download or write the file again"); };
   const auto read = [&](void* to, size_t count) {
     check_interrupt();
-    if (gzfread(to, 1, count, stream.get()) != count) throw damaged();
+    if (gzfread(to, 1, count, stream.get()) != count) throw damaged_file(path);
   };
 
   std::array<uint8_t, 4> word{};
@@ -33,21 +31,16 @@ at::Tensor read_idx(const fs::path& path) {
     for (const uint8_t byte : word) extent = extent << 8 | byte;
     bytes *= static_cast<double>(extent);
   }
-  constexpr double largest = 64e9;
-  constexpr double best_gzip_ratio = 1032;
   if (bytes == 0) throw Error(path, "its array is empty", "give a file that holds images");
-  if (bytes > static_cast<double>(file.size()) * best_gzip_ratio) throw damaged();
-  if (bytes > largest) {
-    throw Error(path, sformat("it unpacks to {}; the limit is {}", byte_size(bytes), byte_size(largest)), "split it");
-  }
+  require_unpackable(path, bytes);
 
-  const Mapping data = map_scratch(static_cast<size_t>(bytes));
+  const Mapping data = allocate_bytes(static_cast<size_t>(bytes));
   constexpr size_t step = 16 << 20;
   for (size_t done = 0; done < data.size; done += step) read(data.data.get() + done, std::min(step, data.size - done));
   int status = Z_OK;
   const bool at_end = gzread(stream.get(), word.data(), 1) == 0;  // Reaching the end is what checks gzip's checksum.
   gzerror(stream.get(), &status);
-  if (!at_end || status != Z_OK) throw damaged();
+  if (!at_end || status != Z_OK) throw damaged_file(path);
   return mapped_tensor(data, 0, shape, at::kByte);
 }
 

@@ -5,7 +5,7 @@
 
 namespace unseen {
 
-/// An IDX array of unsigned bytes (the format of MNIST), gzipped or not. It is held in a temporary file, not in memory.
+/// An IDX array of unsigned bytes (the format of MNIST), gzipped or not. A large one is held in a temporary file.
 at::Tensor read_idx(const fs::path& path);
 
 }  // namespace unseen

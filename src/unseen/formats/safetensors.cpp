@@ -37,8 +37,7 @@ at::Tensor read_tensor(const fs::path& path, const Mapping& file, size_t data_st
   }
   const auto shape = entry.at("shape").get<std::vector<int64_t>>();
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-  const size_t element = c10::elementSize(type->second);
-  uint64_t bytes = element;
+  uint64_t bytes = c10::elementSize(type->second);
   bool sound = begin <= end;
   for (const int64_t extent : shape) sound = sound && extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes);
   if (!sound || bytes != end - begin) {
@@ -48,20 +47,14 @@ at::Tensor read_tensor(const fs::path& path, const Mapping& file, size_t data_st
     throw Error(path, sformat("it is cut short: '{}' lies past its end, at {}", name, byte_size(file.size)),
                 replace_it);
   }
-  const size_t offset = data_start + begin;
-  if (offset % element == 0) return mapped_tensor(file, offset, shape, type->second);
-  at::Tensor aligned = at::empty(shape, type->second);
-  std::copy_n(file.data.get() + offset, bytes, static_cast<char*>(aligned.data_ptr()));
-  return aligned;
+  return mapped_tensor(file, data_start + begin, shape, type->second);
 }
 
 }  // namespace
 
 Safetensors read_safetensors(const fs::path& path) {
   const Mapping file = map_file(path);
-  if (file.view().starts_with("version https://git-lfs")) {
-    throw Error(path, "it is a Git LFS pointer, not the file itself", "run `git lfs pull` in its folder");
-  }
+  refuse_lfs_pointer(path, file.view());
   uint64_t length = 0;
   if (file.size > sizeof length) std::memcpy(&length, file.data.get(), sizeof length);
   if (length == 0 || length > largest_header || length > file.size - sizeof length) {

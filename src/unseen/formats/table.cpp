@@ -10,26 +10,6 @@ namespace {
 constexpr size_t largest_file = 2'000'000'000;
 constexpr size_t rows_above_table = 50;
 
-/// UTF-8, with every line ended by '\n'.
-std::string read_text(const fs::path& path) {
-  const std::string bytes = read_file(path, largest_file);
-  const char* encoding = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8";
-  gsize size = 0;
-  const std::unique_ptr<gchar, decltype(&g_free)> decoded(
-      g_convert(bytes.data(), std::ssize(bytes), "UTF-8", encoding, nullptr, &size, nullptr), g_free);
-  std::string_view rest(decoded.get(), decoded ? size : 0);
-  if (!decoded || contains(rest, '\0')) {
-    throw Error(path, "it is not text in UTF-8 or UTF-16", "save the list as \"CSV UTF-8\"");
-  }
-  if (rest.starts_with("\ufeff")) rest.remove_prefix(3);
-  std::string text;
-  text.reserve(rest.size() + 1);
-  for (size_t i = 0; i < rest.size(); ++i) {
-    if (rest.substr(i, 2) != "\r\n") text += rest[i] == '\r' ? '\n' : rest[i];
-  }
-  return text + '\n';
-}
-
 /// Reads rows with the quoting of RFC 4180.
 class RowReader {
  public:
@@ -92,6 +72,25 @@ class RowReader {
 };
 
 }  // namespace
+
+std::string read_text(const fs::path& path) {
+  const std::string bytes = read_file(path, largest_file);
+  const char* encoding = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8";
+  gsize size = 0;
+  const std::unique_ptr<gchar, decltype(&g_free)> decoded(
+      g_convert(bytes.data(), std::ssize(bytes), "UTF-8", encoding, nullptr, &size, nullptr), g_free);
+  std::string_view rest(decoded.get(), decoded ? size : 0);
+  if (!decoded || contains(rest, '\0')) {
+    throw Error(path, "it is not text in UTF-8 or UTF-16", "save it as UTF-8 (in a spreadsheet, \"CSV UTF-8\")");
+  }
+  if (rest.starts_with("\ufeff")) rest.remove_prefix(3);
+  std::string text;
+  text.reserve(rest.size() + 1);
+  for (size_t i = 0; i < rest.size(); ++i) {
+    if (rest.substr(i, 2) != "\r\n") text += rest[i] == '\r' ? '\n' : rest[i];
+  }
+  return text + '\n';
+}
 
 TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers) {
   const std::string text = read_text(path);

@@ -9,6 +9,9 @@
 
 namespace unseen {
 
+/// A file in UTF-8 or UTF-16, as UTF-8 with every line ended by '\n'.
+std::string read_text(const fs::path& path);
+
 struct TextRow {
   int64_t line = 0;
   Strings cells;  ///< Trimmed, and without the empty ones at the end.

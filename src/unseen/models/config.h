@@ -16,6 +16,8 @@ namespace unseen {
 class Config {
  public:
   explicit Config(const fs::path& file);
+  /// `file` is for messages.
+  Config(fs::path file, ParsedJson json) : file_(std::move(file)), json_(std::move(json)) {}
 
   bool has(const std::string& key) const;
   const ParsedJson& raw(const std::string& key) const { return json_.at(key); }
@@ -51,8 +53,6 @@ class Config {
   const fs::path& file() const { return file_; }
 
  private:
-  Config(fs::path file, ParsedJson json) : file_(std::move(file)), json_(std::move(json)) {}
-
   fs::path file_;
   ParsedJson json_;
 };

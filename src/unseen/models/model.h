@@ -6,10 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "unseen/core/options.h"
 #include "unseen/core/progress.h"
-#include "unseen/data/head_classes.h"
-#include "unseen/data/recipe.h"
+#include "unseen/models/model_options.h"
 
 namespace unseen {
 
@@ -86,14 +84,7 @@ class Model {
   virtual void forward(const at::Tensor& pixels, Taps& taps) const = 0;
 };
 
-/// How to load MODEL.
-struct ModelOptions {
-  std::string resize = "checkpoint";
-
-  void describe(Fields& fields);
-};
-
-/// `name` is a local folder or a Hugging Face id.
+/// `name` is a local folder, a file of weights or a Hugging Face id.
 std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& options, const ProgressSink& progress);
 
 }  // namespace unseen

@@ -53,7 +53,7 @@ Config processor_config(Repository& repository) {
   }
   if (const auto file = repository.find("preprocessor_config.json")) return Config(*file);
   throw repository.missing("preprocessor_config.json",
-                           "save the model's image processor beside it: processor.save_pretrained(folder)");
+                           "save the model's image processor beside it, or give --size, --mean and --std");
 }
 
 const Processor& find_processor(const Config& config, const std::string& usual) {
@@ -84,13 +84,13 @@ int64_t before_crop(const Config& config, const std::string& key, int64_t side, 
 }
 
 Recipe checked(const Config& config, const Recipe& recipe) {
-  constexpr int64_t largest_side = 4096;
   const Size resized = recipe.shorter_side > 0 ? Size{recipe.shorter_side, recipe.shorter_side} : recipe.squash;
   const bool crop_fits =
       resized == Size() || (resized.height >= recipe.input.height && resized.width >= recipe.input.width);
-  if (!crop_fits || std::max({resized.height, resized.width, recipe.input.height, recipe.input.width}) > largest_side) {
+  if (!crop_fits ||
+      std::max({resized.height, resized.width, recipe.input.height, recipe.input.width}) > largest_input_side) {
     throw Error(config.file(), sformat("its sizes cannot be used: {}", recipe.describe()),
-                sformat("keep the crop within the resized image, and every side at most {}", largest_side));
+                sformat("keep the crop within the resized image, and every side at most {}", largest_input_side));
   }
   return recipe;
 }

@@ -131,13 +131,12 @@ class HubModel final : public Repository {
 std::unique_ptr<Repository> open_repository(const std::string& name, const ProgressSink& progress) {
   if (fs::is_directory(name)) return std::make_unique<Folder>(name);
   if (fs::exists(name)) {
-    throw Error(name, "it is a file, and a model is a folder",
-                "give the folder that holds config.json and the weights");
+    throw Error(name, "it is a file, not a folder", "give the folder that holds config.json and the weights");
   }
   static const std::regex hub_id(R"(((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w./-]*))?)");
   std::smatch parts;
   if (name.size() > 300 || !std::regex_match(name, parts, hub_id) || name.find("..") != std::string::npos) {
-    throw Error(name, "there is no such folder, and it is not a Hugging Face id",
+    throw Error(name, "there is no such folder or file, and it is not a Hugging Face id",
                 "give a checkpoint's folder, or an id such as facebook/dinov2-small");
   }
   return std::make_unique<HubModel>(parts.str(1), parts[2].matched ? parts.str(2) : "main", progress);

@@ -36,13 +36,23 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   }
   net.end_layer("the last pooling");
 
-  constexpr int64_t hidden = 4096;
+  static constexpr int64_t hidden = 4096;
   static constexpr int64_t side = 7;
-  net.add([first = ops::Conv((weights / "pre_logits.fc1").affine({hidden, width, side, side}), {}),
-           second = ops::Conv((weights / "pre_logits.fc2").affine({hidden, hidden, 1, 1}), {})](const at::Tensor& x) {
-    const at::Tensor large_enough = at::adaptive_avg_pool2d(x, {std::max(x.size(2), side), std::max(x.size(3), side)});
-    return second(first(large_enough, Activation::relu), Activation::relu);
-  });
+  if (weights.has("classifier.0.weight")) {  // torchvision's layout.
+    weights.rename(R"(^classifier\.6)", "classifier");
+    net.add([first = (weights / "classifier.0").linear(width * side * side, hidden),
+             second = (weights / "classifier.3").linear(hidden, hidden)](const at::Tensor& x) {
+      const at::Tensor flat = at::adaptive_avg_pool2d(x, {side, side}).flatten(1);
+      return second(first(flat, Activation::relu), Activation::relu).view({-1, hidden, 1, 1});
+    });
+  } else {  // timm slides the same layers over a larger map.
+    net.add([first = ops::Conv((weights / "pre_logits.fc1").affine({hidden, width, side, side}), {}),
+             second = ops::Conv((weights / "pre_logits.fc2").affine({hidden, hidden, 1, 1}), {})](const at::Tensor& x) {
+      const at::Tensor large_enough =
+          at::adaptive_avg_pool2d(x, {std::max(x.size(2), side), std::max(x.size(3), side)});
+      return second(first(large_enough, Activation::relu), Activation::relu);
+    });
+  }
   return net.finish(mean_of_map, "after the two wide layers", input);
 }
 

@@ -4,42 +4,42 @@
 #include <set>
 
 #include "unseen/core/format.h"
+#include "unseen/formats/torch_file.h"
 #include "unseen/models/config.h"
 
 namespace unseen {
-namespace {
 
-constexpr const char* same_revision = "take config.json and the weights from the same checkpoint";
-
-/// The files that hold the weights, and the one to name when a tensor is in none of them.
-std::pair<std::vector<fs::path>, fs::path> weight_files(Repository& repository) {
-  if (const auto single = repository.find("model.safetensors")) return {{*single}, *single};
-  const auto index = repository.find("model.safetensors.index.json");
-  if (!index) {
-    throw repository.missing("model.safetensors",
-                             "pickled weights (pytorch_model.bin) are not read; convert them in Python: "
-                             "AutoModelForImageClassification.from_pretrained(MODEL).save_pretrained(folder)");
+std::vector<fs::path> weight_files(Repository& repository) {
+  for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
+    if (const auto single = repository.find(name)) return {*single};
+    const auto index = repository.find(name + ".index.json");
+    if (!index) continue;
+    const Config config(*index);
+    std::set<std::string> shards;
+    for (const auto& [key, shard] : config.get("weight_map", std::map<std::string, std::string>()))
+      shards.insert(shard);
+    std::vector<fs::path> files;
+    for (const std::string& shard : shards) {
+      if (contains(shard, '/') || shard.starts_with('.')) throw config.unsupported("weight_map");
+      const auto file = repository.find(shard);
+      if (!file) throw repository.missing(shard, sformat("copy every shard that {}.index.json lists", name));
+      files.push_back(*file);
+    }
+    if (!files.empty()) return files;
   }
-  const Config config(*index);
-  std::set<std::string> shards;
-  for (const auto& [key, shard] : config.get("weight_map", std::map<std::string, std::string>())) shards.insert(shard);
-  std::vector<fs::path> files;
-  for (const std::string& shard : shards) {
-    if (contains(shard, '/') || !shard.ends_with(".safetensors")) throw config.unsupported("weight_map");
-    const auto file = repository.find(shard);
-    if (!file) throw repository.missing(shard, "copy every shard that model.safetensors.index.json lists");
-    files.push_back(*file);
-  }
-  return {files, *index};
+  throw repository.missing("model.safetensors or pytorch_model.bin",
+                           "if its weights have another name, give that file as MODEL, and this as --arch");
 }
 
-}  // namespace
-
-Weights::Weights(Repository& repository) {
-  const auto [files, main_file] = weight_files(repository);
-  shared_->file = main_file;
+Weights::Weights(const std::vector<fs::path>& files, const std::string& state_key, std::string described_by) {
+  shared_->file = files.size() == 1 ? files.front() : files.front().parent_path();
+  shared_->described_by = std::move(described_by);
   for (const fs::path& file : files) {
-    for (const auto& [key, tensor] : read_safetensors(file).tensors) {
+    const bool is_safetensors = folded(file.extension().string()) == ".safetensors";
+    if (is_safetensors && !state_key.empty())
+      throw Error(file, "a safetensors file holds one state dict", "leave --state-key out");
+    for (const auto& [key, tensor] :
+         is_safetensors ? read_safetensors(file).tensors : read_torch_file(file, state_key)) {
       if (key.size() > 1000) throw Error(file, "a tensor's name is over 1,000 characters long", "download it again");
       shared_->tensors[key] = {tensor, key, file};
     }
@@ -78,14 +78,18 @@ void Weights::put(const std::string& name, const at::Tensor& tensor) const {
 
 bool Weights::has(const std::string& name) const { return shared_->tensors.contains(scope_ + name); }
 
+std::string Weights::same_source() const {
+  return sformat("check that {} describes the network that these weights were saved from", shared_->described_by);
+}
+
 Weights::Stored& Weights::find(const std::string& name) const {
   if (has(name)) return shared_->tensors.at(scope_ + name);
   Strings spare;
   for (const auto& [key, stored] : shared_->tensors) {
     if (!stored.used && key.ends_with(scope_ + name)) spare.push_back(sformat("'{}'", stored.key));
   }
-  throw Error(shared_->file, sformat("it has no tensor '{}{}', which config.json implies", scope_, name),
-              spare.empty() ? same_revision : sformat("save it without the prefix seen in {}", listed(spare, 2)));
+  throw Error(shared_->file, sformat("it has no tensor '{}{}', which {} implies", scope_, name, shared_->described_by),
+              spare.empty() ? same_source() : sformat("save it without the prefix seen in {}", listed(spare, 2)));
 }
 
 int64_t Weights::rows(const std::string& name) const {
@@ -99,11 +103,12 @@ at::Tensor Weights::get(const std::string& name, at::IntArrayRef shape) const {
     return Error(stored.file, sformat("'{}' {}", stored.key, cause), remedy);
   };
   if (stored.tensor.sizes() != shape) {
-    throw fault(c10::str("has shape ", stored.tensor.sizes(), " but config.json implies ", shape), same_revision);
+    throw fault(c10::str("has shape ", stored.tensor.sizes(), " but ", shared_->described_by, " implies ", shape),
+                same_source());
   }
   if (!stored.tensor.is_floating_point())
     throw fault("is stored as integers", "use the checkpoint before quantisation");
-  stored.tensor = stored.tensor.to(at::kFloat);
+  stored.tensor = stored.tensor.to(at::kFloat).contiguous();
   // Checked here because a fused ReLU can turn NaN into 0, which would hide it from the check on the features.
   if (!all_finite(stored.tensor))
     throw fault("holds NaN or infinity", "use a checkpoint from before training diverged");
@@ -137,8 +142,10 @@ void Weights::require_all_used() const {
     if (!stored.used) unused.push_back(stored.key);
   }
   if (unused.empty()) return;
-  throw Error(shared_->file, "it holds tensors that the network in config.json has no place for: " + listed(unused, 4),
-              same_revision);
+  throw Error(
+      shared_->file,
+      sformat("it holds tensors that the network of {} has no place for: {}", shared_->described_by, listed(unused, 4)),
+      same_source());
 }
 
 }  // namespace unseen

@@ -12,12 +12,16 @@
 
 namespace unseen {
 
+/// A checkpoint's file of weights, or its shards; safetensors if it has them.
+std::vector<fs::path> weight_files(Repository& repository);
+
 /// A checkpoint's tensors, seen from one scope: `weights / "encoder" / "layer" / 3`. Building a layer loads it and
 /// checks its shape, and what was handed out is recorded, so that nothing is left random and nothing is left over.
 class Weights {
  public:
-  /// Reads model.safetensors or its shards, and strips the prefixes that training wrappers add to keys.
-  explicit Weights(Repository& repository);
+  /// Reads safetensors or `torch.save` files, and strips the prefixes that training wrappers add to keys.
+  /// `described_by` names, for messages, what says which tensors there should be.
+  Weights(const std::vector<fs::path>& files, const std::string& state_key, std::string described_by);
 
   Weights operator/(const std::string& name) const;
   Weights operator/(int64_t index) const { return *this / std::to_string(index); }
@@ -54,9 +58,11 @@ class Weights {
   };
   struct Shared {
     fs::path file;
+    std::string described_by;
     std::map<std::string, Stored> tensors;
   };
 
+  std::string same_source() const;
   Stored& find(const std::string& name) const;
 
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

@@ -1,0 +1,84 @@
+#include "unseen/data/arrays.h"
+
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+/// As [n, height, width, 3].
+at::Tensor as_rgb(const ImageArray& array, const std::string& where) {
+  at::Tensor images = array.images.dim() == 3 ? array.images.unsqueeze(3) : array.images;
+  const auto has_channels = [&](int axis) { return images.size(axis) == 1 || images.size(axis) == 3; };
+  if (images.dim() != 4 || has_channels(1) == has_channels(3)) {
+    throw Error(where, c10::str("its images have shape ", array.images.sizes()),
+                "give [images, height, width], with 1 or 3 channels last or first");
+  }
+  if (images.scalar_type() != at::kByte) {
+    throw Error(where, c10::str("its images are of type ", images.scalar_type(), ", whose range is not known"),
+                "save them as uint8, from 0 to 255");
+  }
+  return (has_channels(3) ? images : images.permute({0, 2, 3, 1})).expand({-1, -1, -1, 3});
+}
+
+Strings label_names(const ImageArray& array, const std::string& where) {
+  const int64_t count = array.images.size(0);
+  if (!array.labels.defined()) return Strings(count);
+  if (array.labels.dim() == 0 || array.labels.size(0) != count || array.labels.numel() != count) {
+    throw Error(where, c10::str("its labels have shape ", array.labels.sizes(), ", but there are ", count, " images"),
+                "give one class number for each image, from the same split");
+  }
+  Strings names;
+  for (const double label : to_vector<double>(array.labels)) {
+    const bool is_named = label >= 0 && label < static_cast<double>(array.class_names.size());
+    if (label != std::floor(label) || (!is_named && !array.class_names.empty())) {
+      throw Error(where, sformat("its label {} is not the number of a class", label), "give whole numbers");
+    }
+    names.push_back(is_named            ? array.class_names[static_cast<size_t>(label)]
+                    : label == no_label ? ""
+                                        : sformat("{:.0f}", label));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<fs::path> files_at(const fs::path& source) {
+  if (!fs::is_directory(source)) return {source};
+  std::vector<fs::path> files;
+  for (const fs::directory_entry& item : fs::directory_iterator(source)) {
+    if (std::error_code broken_link; item.is_regular_file(broken_link)) files.push_back(item.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<ImageArray> read_arrays(const fs::path& source) {
+  for (const auto read : {read_idx_arrays, read_numpy_arrays, read_cifar_arrays}) {
+    if (std::vector<ImageArray> arrays = read(source); !arrays.empty()) return arrays;
+  }
+  return {};
+}
+
+Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays) {
+  Listing listing;
+  for (int64_t which = 0; ImageArray& array : arrays) {
+    const std::string where = sformat("{} ({})", source.string(), array.name);
+    array.images = as_rgb(array, where);
+    const Strings labels = label_names(array, where);
+    const size_t digits = std::to_string(labels.size() - 1).size();
+    for (int64_t i = 0; i < std::ssize(labels); ++i) {
+      listing.entries.push_back({.name = sformat("{}#{:0{}}", array.name, i, digits),
+                                 .label = labels[i],
+                                 .split = array.split,
+                                 .position = i * std::ssize(arrays) + which});
+    }
+    ++which;
+  }
+  listing.read = [arrays = std::move(arrays)](const Entry& entry) {
+    const auto [row, which] = std::div(entry.position, std::ssize(arrays));
+    return Image{arrays[which].images[row].contiguous()};
+  };
+  return listing;
+}
+
+}  // namespace unseen

@@ -1,0 +1,76 @@
+#include "unseen/core/format.h"
+#include "unseen/data/arrays.h"
+#include "unseen/formats/archive.h"
+#include "unseen/formats/npy.h"
+
+namespace unseen {
+namespace {
+
+/// The name with each of `words` as "*": "x_train" and "y_train" both give "* train". Empty if it has none of them.
+std::string pattern_of(const std::string& name, const Strings& words) {
+  Strings parts = split(folded(fs::path(name).stem().string()), ' ');
+  std::ranges::replace_if(parts, [&](const std::string& part) { return contains(words, part); }, "*");
+  return contains(parts, "*") ? joined(parts, " ") : "";
+}
+
+std::string image_pattern(const std::string& name) {
+  return pattern_of(name, {"x", "images", "image", "imgs", "data"});
+}
+std::string label_pattern(const std::string& name) { return pattern_of(name, {"y", "labels", "label", "targets"}); }
+
+/// The one of `names` that holds the labels of `images`, or nothing. "labels" serves images whose name says nothing,
+/// as in CIFAR-10-C.
+std::string labels_among(const Strings& names, const std::string& images, const fs::path& source) {
+  const std::string wanted = image_pattern(images).empty() ? "*" : image_pattern(images);
+  Strings matches = names;
+  std::erase_if(matches, [&](const std::string& name) { return name == images || label_pattern(name) != wanted; });
+  if (matches.size() > 1)
+    throw Error(source, sformat("its labels could be {}", joined(matches, " or ")), "rename all but one");
+  return matches.empty() ? "" : matches.front();
+}
+
+ImageArray read_npy_file(const fs::path& file) {
+  const fs::path folder = fs::absolute(file).parent_path();
+  Strings siblings;
+  for (const fs::path& sibling : files_at(folder)) {
+    if (sibling.extension() == file.extension()) siblings.push_back(sibling.filename());
+  }
+  const std::string labels = labels_among(siblings, file.filename(), file);
+  return {.name = file.filename(),
+          .images = read_npy(map_file(file), file),
+          .labels = labels.empty() ? at::Tensor() : read_npy(map_file(folder / labels), folder / labels)};
+}
+
+std::vector<ImageArray> read_npz_file(const fs::path& file) {
+  const auto members = read_archive(file, [](const std::string& name) { return name.ends_with(".npy"); });
+  const auto read = [&](const std::string& name) {
+    return read_npy(members.at(name), sformat("{} ({})", file.string(), name));
+  };
+  std::vector<ImageArray> arrays;
+  for (const auto& [name, bytes] : members) {
+    if (image_pattern(name).empty() || !label_pattern(name).empty()) continue;
+    const std::string labels = labels_among(keys_of(members), name, file);
+    const std::string stem = fs::path(name).stem();
+    const std::string split = loose_split_kind(stem).empty()
+                                  ? std::string(trimmed(replaced(image_pattern(name), "*", "")))
+                                  : loose_split_kind(stem);
+    if (std::ranges::count(arrays, split, &ImageArray::split) > 0)
+      throw Error(file, "it holds two arrays of images for one split", "keep one");
+    arrays.push_back({stem, split, read(name), labels.empty() ? at::Tensor() : read(labels)});
+  }
+  if (arrays.empty()) {
+    throw Error(file, "none of its arrays is named as images are; it has " + listed(keys_of(members)),
+                "save it as numpy.savez(file, images=..., labels=...)");
+  }
+  return arrays;
+}
+
+}  // namespace
+
+std::vector<ImageArray> read_numpy_arrays(const fs::path& source) {
+  const std::string extension = fs::is_directory(source) ? "" : folded(source.extension().string());
+  if (extension == ".npy") return {read_npy_file(source)};
+  return extension == ".npz" ? read_npz_file(source) : std::vector<ImageArray>();
+}
+
+}  // namespace unseen

@@ -1,0 +1,88 @@
+#include "unseen/models/model_options.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "unseen/core/format.h"
+#include "unseen/formats/table.h"
+
+namespace unseen {
+namespace {
+
+std::array<double, 3> parse_colour(const Strings& typed, const char* option, double least) {
+  std::array<double, 3> colour{};
+  for (size_t channel = 0; channel < colour.size(); ++channel) {
+    const std::string_view text = typed[channel % typed.size()];
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), colour[channel]);
+    const bool in_range = colour[channel] >= least && colour[channel] <= 1;
+    if (error != std::errc() || end != text.end() || !in_range || (typed.size() != 1 && typed.size() != 3)) {
+      throw Error(option,
+                  sformat("'{}' is not one number or three, for pixels that run from 0 to 1", joined(typed, ",")),
+                  "ImageNet's are --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225");
+    }
+  }
+  return colour;
+}
+
+}  // namespace
+
+void ModelOptions::describe(Fields& fields) {
+  fields.add("resize", &resize, "The checkpoint's own size; timm's larger test size; or images as they are")
+      .one_of({"checkpoint", "test", "none"});
+  fields.add("arch", &arch, "For a bare file of weights: a name such as resnet50, or a MODEL whose config fits it");
+  fields.add("state_key", &state_key, "Which state dict, if the file holds several");
+  fields.add("labels", &labels, "The head's classes in order: a file with one on each line, a,b,c or 'imagenet'")
+      .shown_as("FILE");
+  fields.add("size", &size, "224 resizes to 224 x 224; 256,224 resizes the shorter side, then crops").shown_as("N[,N]");
+  fields.add("mean", &mean, "Subtracted from pixels that run from 0 to 1").shown_as("r,g,b");
+  fields.add("std", &deviation, "Which are then divided by this").shown_as("r,g,b");
+  fields.add("filter", &filter, "For resizing; auto is the checkpoint's, or else bilinear")
+      .one_of({"auto", "bilinear", "bicubic"});
+}
+
+Recipe ModelOptions::applied_to(Recipe recipe) const {
+  if (!size.empty()) {
+    const int64_t resized = parse_integer(size.front()).value_or(0);
+    const int64_t side = parse_integer(size.back()).value_or(0);
+    if (size.size() > 2 || side < 1 || resized < side || resized > largest_input_side) {
+      throw Error("--size", sformat("'{}' is not a size, or a size and a smaller crop", joined(size, ",")),
+                  sformat("give, say, 224 or 256,224; at most {}", largest_input_side));
+    }
+    recipe.input = {side, side};
+    recipe.crops = size.size() == 2;
+    recipe.shorter_side = recipe.crops ? resized : 0;
+    recipe.squash = recipe.crops ? Size() : recipe.input;
+  }
+  if (!mean.empty()) recipe.mean = parse_colour(mean, "--mean", 0);
+  if (!deviation.empty()) recipe.deviation = parse_colour(deviation, "--std", 1e-6);
+  if (filter != "auto") recipe.filter = filter == "bicubic" ? Filter::bicubic : Filter::bilinear;
+  if (resize == "none") {
+    recipe.squash = {};
+    recipe.shorter_side = 0;
+    recipe.crops = false;
+  }
+  return recipe;
+}
+
+std::optional<HeadClasses> ModelOptions::head_classes(int64_t outputs) const {
+  if (labels.empty()) return std::nullopt;
+  HeadClasses classes;
+  if (folded(labels) == "imagenet") {
+    classes = imagenet_classes();
+  } else {
+    const bool is_list = contains(labels, ',') && !fs::exists(labels);
+    Strings names = is_list ? split(labels, ',') : split(read_text(labels), '\n');
+    for (std::string& name : names) name = std::string(trimmed(name));
+    std::erase(names, "");
+    classes = unseen::head_classes(names);
+  }
+  if (std::ssize(classes) != outputs) {
+    throw Error(
+        "--labels",
+        sformat("it names {}, but the head has {}", counted(std::ssize(classes), "class"), counted(outputs, "output")),
+        "give one name for each output, in order, with no header");
+  }
+  return classes;
+}
+
+}  // namespace unseen

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "unseen/core/options.h"
+#include "unseen/data/head_classes.h"
+#include "unseen/data/recipe.h"
+
+namespace unseen {
+
+/// How to load MODEL. All but `resize` supply what a bare file of weights does not say, or overrule a checkpoint.
+struct ModelOptions {
+  std::string resize = "checkpoint";
+  std::string arch;
+  std::string state_key;
+  std::string labels;
+  Strings size;
+  Strings mean;
+  Strings deviation;
+  std::string filter = "auto";
+
+  void describe(Fields& fields);
+
+  /// Whether size, mean and deviation are all given, so that no checkpoint need be asked for a recipe.
+  bool gives_whole_recipe() const { return !size.empty() && !mean.empty() && !deviation.empty(); }
+  /// The recipe, with what these options overrule.
+  Recipe applied_to(Recipe recipe) const;
+  /// The classes that `labels` names, if it is given. There must be one for each of the head's outputs.
+  std::optional<HeadClasses> head_classes(int64_t outputs) const;
+};
+
+}  // namespace unseen
