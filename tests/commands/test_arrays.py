@@ -30,7 +30,7 @@ def assert_reads(vit, features, tmp_path):
 @pytest.mark.parametrize(
     "arrays",
     [
-        {"images": IMAGES, "labels": LABELS},
+        {"images": IMAGES, "labels": LABELS, "image_ids": LABELS},
         {"X": PLANES, "y": LABELS.astype(np.float32)},
         {"x_train": IMAGES[:2], "y_train": LABELS[:2], "x_test": np.asfortranarray(IMAGES), "y_test": LABELS},
         {"val_images": IMAGES, "val_labels": LABELS.astype(np.uint8)[:, None], "names": np.array(NAMES)},
@@ -43,9 +43,10 @@ def test_npz(arrays, assert_reads, tmp_path):
         assert_reads(tmp_path / "data.npz")
 
 
-@pytest.mark.parametrize(("images", "labels"), [("fog", "labels"), ("x_test", "y_test")])
+@pytest.mark.parametrize(("images", "labels"), [("fog", "labels"), ("test", "test_labels"), ("x_test", "y_test")])
 def test_npy_with_labels_beside_it(images, labels, assert_reads, tmp_path):
     np.save(tmp_path / images, IMAGES)
+    np.save(tmp_path / "labels", LABELS[::-1])
     np.save(tmp_path / labels, LABELS)
     np.save(tmp_path / "y_train", LABELS[::-1])
     assert_reads(tmp_path / f"{images}.npy")
@@ -61,6 +62,7 @@ def test_npy_with_labels_beside_it(images, labels, assert_reads, tmp_path):
         ({"images": IMAGES, "labels": np.array([None] * 9)}, "not of plain little-endian numbers"),
         ({"arr_0": IMAGES, "arr_1": LABELS}, "images=..., labels=..."),
         ({"images": IMAGES}, "no labels"),
+        ({"image": IMAGES[0]}, "shape [32, 32, 3]"),
     ],
 )
 def test_arrays_that_leave_doubt(arrays, message, vit, tmp_path):
@@ -114,3 +116,12 @@ def test_cifar_batches(version, assert_reads, vit, tmp_path):
     assert run("layers", vit, test_batch)["classes"] == NAMES
     test_batch.write_bytes(test_batch.read_bytes()[:-40])
     assert "cut short" in refusal("layers", vit, folder)
+
+
+@pytest.mark.parametrize("changes", [{"labels": list(LABELS)}, {"data": np.asfortranarray(PLANES.reshape(9, -1))}])
+def test_home_made_cifar_batches_that_differ_are_refused(changes, vit, tmp_path):
+    (tmp_path / "batches.meta").write_bytes(pickle.dumps({"label_names": NAMES}))
+    (tmp_path / "test_batch").write_bytes(
+        pickle.dumps({"data": PLANES.reshape(9, -1), "labels": LABELS.tolist(), **changes}, 4)
+    )
+    assert "numpy.savez" in refusal("layers", vit, tmp_path)

@@ -42,7 +42,10 @@ def test_half_precision_weights_are_widened_exactly(dtype, vit_copy, pets, featu
         ),
         (lambda t: {**t, BIAS: torch.zeros(5)}, f"'{BIAS}' has shape [5] but config.json implies [24]"),
         (lambda t: {**t, "vit.adapter.weight": torch.zeros(5)}, "no place for: vit.adapter.weight"),
-        (lambda t: {f"teacher.{key}": value for key, value in t.items()}, "prefix seen in 'teacher.vit."),
+        (
+            lambda t: {f"{net}.{key}": value.clone() for key, value in t.items() for net in ("student", "teacher")},
+            "prefix seen in 'student.vit.",
+        ),
         (lambda t: {**t, BIAS: torch.full([24], torch.nan)}, f"'{BIAS}' holds NaN"),
         (lambda t: {**t, BIAS: torch.ones(24, dtype=torch.int8)}, "stored as integers"),
     ],

@@ -58,11 +58,13 @@ def test_a_class_may_be_called_train_and_doubt_is_refused(rows, vit, tmp_path):
     assert rows(data) == listing(data)
     nested = write_images(tmp_path / "videos", {"bus/a": 2, "train/b": 2})
     assert "whether the folder 'train' is a split or a class" in refusal("layers", vit, nested)
+    unlucky = write_images(tmp_path / "things", {"bullet_train/day": 2, "test_tube/day": 2, "test_tube/night": 2})
+    assert "are splits or classes" in refusal("layers", vit, unlucky)
 
 
 @pytest.mark.parametrize(
     ("others", "chosen"),
-    [({"test_images": 3}, "train_"), ({"test_set/a": 2, "test_set/b": 2, "seg_pred/seg_pred": 2}, "test_s")],
+    [({"test_images": 3}, "train_"), ({"test_images/a": 2, "test_images/b": 2, "seg_pred/seg_pred": 2}, "test_i")],
 )
 def test_splits_with_longer_names_beside_odd_folders(others, chosen, rows, tmp_path):
     data = write_images(tmp_path / "data", {"train_images/a": 2, "train_images/b": 2, **others})

@@ -136,7 +136,7 @@ def test_saved_features_and_any_thread_count_give_the_same_scores(vit, pets, tmp
     direct = run("layers", vit, pets, "--threads", 1)
     run("features", vit, pets, "--out", tmp_path / "f.safetensors")
     assert run("layers", "--features", tmp_path / "f.safetensors", "--threads", 4)["layers"] == direct["layers"]
-    assert len(direct["layers"][1]["nmi_restarts"]) == 10 and direct["ranks"] == 1
+    assert len(direct["layers"][1]["nmi_restarts"]) == 20 and direct["ranks"] == 1
     assert "--pool has no effect" in refusal("layers", "--features", tmp_path / "f.safetensors", "--pool", "mean")
 
 

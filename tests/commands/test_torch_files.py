@@ -132,6 +132,20 @@ def test_nothing_about_a_bare_file_is_guessed(state, vit, pets, features, tmp_pa
     assert torch.equal(features(*chosen, vit)["logits"], features(vit, pets)["logits"])
 
 
+def test_a_lightning_checkpoint_with_numbered_folders(tmp_path):
+    model = torchvision.models.resnet18()
+    model.fc = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(512, 12))
+    state = {f"net.{key}": tensor for key, tensor in model.state_dict().items()}
+    torch.save({"state_dict": {**state, "criterion.weight": torch.ones(1).expand(12)}}, tmp_path / "last.ckpt")
+    data = write_images(tmp_path / "data", {str(i): 1 for i in range(12)})
+    bare = (tmp_path / "last.ckpt", data, *RECIPE, "--arch")
+    assert "no tensor 'layer1.2.conv1.weight'" in refusal("evaluate", *bare, "resnet34")
+    assert "as ImageFolder sorts" in refusal("evaluate", *bare, "resnet18")
+    trained = torchvision.datasets.ImageFolder(data)
+    result = run("evaluate", *bare, "resnet18", "--labels", ",".join(trained.classes))
+    assert {row["class"]: row["output"] for row in result["per_class"]} == trained.class_to_idx
+
+
 def test_options_overrule_a_checkpoints_recipe(vit_copy, pets):
     recipe = run("layers", vit_copy, pets, "--mean", "0.1", "--filter", "bicubic")["run"]["preprocessing"]
     assert recipe.startswith("resize to 32 x 32 (bicubic)") and recipe.endswith("mean 0.1 0.1 0.1, std 0.5 0.5 0.5")

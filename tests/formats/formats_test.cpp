@@ -1,5 +1,6 @@
 #include "support/helpers.h"
 #include "unseen/core/random.h"
+#include "unseen/formats/class_names.h"
 #include "unseen/formats/idx.h"
 #include "unseen/formats/safetensors.h"
 #include "unseen/formats/table.h"
@@ -50,6 +51,17 @@ TEST(Idx, RefusesShortLongAndBoastfulFiles) {
   EXPECT_TRUE(has(error("\0\0\x08\x01\0\0\0\x01\x07\x09"s), "damaged"));
   EXPECT_TRUE(has(error("\0\0\x08\x02\xff\xff\xff\xff\xff\xff\xff\xff"s), "cut short"));
   EXPECT_TRUE(has(error("text"), "not an IDX"));
+}
+
+TEST(ClassNames, EveryUsualFormGivesTheOrderOfTheOutputs) {
+  for (const char* text :
+       {"bird\n\ncat\nsea lion\n", "bird, cat, sea lion", "2,sea lion\n1,cat\n0,bird", "sea lion\t2\ncat\t1\nbird\t0",
+        "1 bird\n3 sea lion\n2 cat", R"(["bird", "cat", "sea lion"])", R"({"sea lion": 2, "bird": 0, "cat": 1})",
+        R"({"2": "sea lion", "0": "bird", "1": "cat"})"}) {
+    EXPECT_EQ(parse_class_names(text, ""), (Strings{"bird", "cat", "sea lion"})) << text;
+  }
+  EXPECT_EQ(parse_class_names("0,1,10,2", ""), (Strings{"0", "1", "10", "2"}));
+  EXPECT_TRUE(has(error_of([] { parse_class_names("0,bird\n2,cat", ""); }), "'cat' has 2"));
 }
 
 TEST(Table, ReadsQuotesAndCountsLines) {

@@ -9,7 +9,8 @@ namespace {
 at::Tensor as_rgb(const ImageArray& array, const std::string& where) {
   at::Tensor images = array.images.dim() == 3 ? array.images.unsqueeze(3) : array.images;
   const auto has_channels = [&](int axis) { return images.size(axis) == 1 || images.size(axis) == 3; };
-  if (images.dim() != 4 || has_channels(1) == has_channels(3)) {
+  const bool is_one_image = array.images.dim() == 3 && array.images.size(2) <= 4;
+  if (is_one_image || images.dim() != 4 || has_channels(1) == has_channels(3)) {
     throw Error(where, c10::str("its images have shape ", array.images.sizes()),
                 "give [images, height, width], with 1 or 3 channels last or first");
   }
@@ -64,6 +65,7 @@ Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays) {
   for (int64_t which = 0; ImageArray& array : arrays) {
     const std::string where = sformat("{} ({})", source.string(), array.name);
     array.images = as_rgb(array, where);
+    if (!array.labels_from.empty()) listing.notes.push_back(sformat("Labels are from {}.", array.labels_from));
     const Strings labels = label_names(array, where);
     const size_t digits = std::to_string(labels.size() - 1).size();
     for (int64_t i = 0; i < std::ssize(labels); ++i) {

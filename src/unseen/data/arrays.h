@@ -14,6 +14,7 @@ struct ImageArray {
   at::Tensor images;  ///< 8-bit: [n, height, width], or with 1 or 3 channels last or first.
   at::Tensor labels;  ///< Whole numbers, [n] or [n, 1]; undefined if there are none.
   Strings class_names;
+  std::string labels_from;  ///< Their file, where there was a choice.
 };
 
 // Each gives the arrays that `source` is or, if it is a folder, holds; and none if it is not of that format.

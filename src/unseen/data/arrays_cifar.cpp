@@ -2,7 +2,9 @@
 #include <regex>
 
 #include "unseen/data/arrays.h"
+#include "unseen/formats/class_names.h"
 #include "unseen/formats/pickle.h"
+#include "unseen/formats/table.h"
 
 namespace unseen {
 namespace {
@@ -22,18 +24,20 @@ constexpr auto versions = std::to_array<Version>({{"batches.meta", "data_batch_[
                                                   {"batches.meta.txt", R"((data_batch_[0-9]|test_batch)\.bin)", 1},
                                                   {"fine_label_names.txt", R"((train|test)\.bin)", 2}});
 
+Error unlike_cifar(const fs::path& file) {
+  return {file, "it is not laid out as CIFAR's own files are",
+          "save your own data with numpy.savez(file, images=..., labels=...)"};
+}
+
 const Pickled& entry(const Pickled& dict, const std::string& key, const fs::path& file) {
   const Pickled* value = dict.find(key) != nullptr ? dict.find(key) : dict.find("fine_" + key);
-  if (value == nullptr) throw damaged_file(file);
+  if (value == nullptr) throw unlike_cifar(file);
   return *value;
 }
 
 Strings read_names(const fs::path& file) {
+  if (file.extension() == ".txt") return parse_class_names(read_text(file), file);
   Strings names;
-  if (file.extension() == ".txt") {
-    for (const std::string& line : split(trimmed(read_file(file, 1 << 20)), '\n')) names.emplace_back(trimmed(line));
-    return names;
-  }
   Unpickler stream(map_file(file), file);
   for (const Pickled* name : entry(stream.load(), "label_names", file).items)
     names.emplace_back(name->text.substr(0, 200));
@@ -53,12 +57,17 @@ void read_batch(const fs::path& file, int64_t label_bytes, ImageArray& array) {
   Unpickler stream(bytes, file);
   const Pickled& batch = stream.load();
   Indices labels;
-  for (const Pickled* label : entry(batch, "labels", file).items) labels.push_back(label->integer);
-  // The last part of a pickled NumPy array's state is its bytes.
+  for (const Pickled* label : entry(batch, "labels", file).items) {
+    if (label->kind != Pickled::Kind::integer) throw unlike_cifar(file);
+    labels.push_back(label->integer);
+  }
+  // A pickled NumPy array's state is (version, shape, type, whether it is in Fortran's order, bytes).
   const Pickled* state = entry(batch, "data", file).state;
-  if (labels.empty() || state == nullptr || state->items.empty() || state->items.back()->kind != Pickled::Kind::text ||
+  if (labels.empty() || state == nullptr || state->items.size() != 5 || state->items[3]->integer != 0 ||
+      state->items[1]->items.size() != 2 || state->items[1]->items[1]->integer != image_bytes ||
+      state->items.back()->kind != Pickled::Kind::text ||
       std::ssize(state->items.back()->text) != std::ssize(labels) * image_bytes) {
-    throw damaged_file(file);
+    throw unlike_cifar(file);
   }
   array.labels = to_tensor(labels);
   array.images = mapped_tensor(bytes, state->items.back()->text.data() - bytes.data.get(),

@@ -16,17 +16,23 @@ std::string pattern_of(const std::string& name, const Strings& words) {
 std::string image_pattern(const std::string& name) {
   return pattern_of(name, {"x", "images", "image", "imgs", "data"});
 }
-std::string label_pattern(const std::string& name) { return pattern_of(name, {"y", "labels", "label", "targets"}); }
+std::string label_pattern(const std::string& name) {
+  return pattern_of(name, {"y", "labels", "label", "targets", "target"});
+}
 
-/// The one of `names` that holds the labels of `images`, or nothing. "labels" serves images whose name says nothing,
-/// as in CIFAR-10-C.
+/// The one of `names` that holds the labels of `images`, or nothing. For "fog", that is "fog_labels" or else,
+/// as in CIFAR-10-C, "labels".
 std::string labels_among(const Strings& names, const std::string& images, const fs::path& source) {
-  const std::string wanted = image_pattern(images).empty() ? "*" : image_pattern(images);
-  Strings matches = names;
-  std::erase_if(matches, [&](const std::string& name) { return name == images || label_pattern(name) != wanted; });
-  if (matches.size() > 1)
-    throw Error(source, sformat("its labels could be {}", joined(matches, " or ")), "rename all but one");
-  return matches.empty() ? "" : matches.front();
+  const std::string stem = folded(fs::path(images).stem().string());
+  for (const std::string& wanted :
+       image_pattern(images).empty() ? Strings{stem + " *", "* " + stem, "*"} : Strings{image_pattern(images)}) {
+    Strings matches = names;
+    std::erase_if(matches, [&](const std::string& name) { return name == images || label_pattern(name) != wanted; });
+    if (matches.size() > 1)
+      throw Error(source, sformat("its labels could be {}", joined(matches, " or ")), "rename all but one");
+    if (!matches.empty()) return matches.front();
+  }
+  return "";
 }
 
 ImageArray read_npy_file(const fs::path& file) {
@@ -38,7 +44,8 @@ ImageArray read_npy_file(const fs::path& file) {
   const std::string labels = labels_among(siblings, file.filename(), file);
   return {.name = file.filename(),
           .images = read_npy(map_file(file), file),
-          .labels = labels.empty() ? at::Tensor() : read_npy(map_file(folder / labels), folder / labels)};
+          .labels = labels.empty() ? at::Tensor() : read_npy(map_file(folder / labels), folder / labels),
+          .labels_from = labels};
 }
 
 std::vector<ImageArray> read_npz_file(const fs::path& file) {
@@ -48,12 +55,12 @@ std::vector<ImageArray> read_npz_file(const fs::path& file) {
   };
   std::vector<ImageArray> arrays;
   for (const auto& [name, bytes] : members) {
-    if (image_pattern(name).empty() || !label_pattern(name).empty()) continue;
+    const std::string rest = replaced(image_pattern(name), "*", "");
+    const std::string split = split_kind(rest);
+    if (image_pattern(name).empty() || (split.empty() && !rest.empty())) continue;  // Such as "image_ids".
     const std::string labels = labels_among(keys_of(members), name, file);
     const std::string stem = fs::path(name).stem();
-    const std::string split = loose_split_kind(stem).empty()
-                                  ? std::string(trimmed(replaced(image_pattern(name), "*", "")))
-                                  : loose_split_kind(stem);
+
     if (std::ranges::count(arrays, split, &ImageArray::split) > 0)
       throw Error(file, "it holds two arrays of images for one split", "keep one");
     arrays.push_back({stem, split, read(name), labels.empty() ? at::Tensor() : read(labels)});

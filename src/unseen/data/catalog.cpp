@@ -51,7 +51,8 @@ Indices Catalog::find_classes(const Strings& typed, const std::string& option) c
 void Catalog::require_labels() const {
   if (!classes.empty()) return;
   throw Error(source, "its images have no labels",
-              "put each class in a folder of its own, or give a CSV list with the columns path,label");
+              "put each class in a folder of its own, or give a CSV list with the columns path,label; beside an array "
+              "of images, name them labels or y");
 }
 
 void Selection::describe(Fields& fields) {

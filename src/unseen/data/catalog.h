@@ -30,6 +30,7 @@ struct Catalog {
   Strings classes;  ///< Those with at least one row.
   /// If the source numbers its classes 0, 1, 2, ... or 1, 2, 3, ..., how many it has, before any are selected.
   int64_t serial_classes = 0;
+  bool classes_are_folders = false;
   std::vector<Skipped> skipped;
   Strings notes;  ///< Sentences on how the data was read.
 

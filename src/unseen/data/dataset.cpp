@@ -113,7 +113,7 @@ void rename_classes(Listing& listing, const fs::path& file) {
 
 /// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.
 Catalog number(Listing& listing) {
-  Catalog catalog = {.notes = listing.notes};
+  Catalog catalog = {.classes_are_folders = listing.classes_are_folders, .notes = listing.notes};
   std::ranges::sort(listing.entries, {}, &Entry::name);
   std::map<std::string, int64_t> labels;
   for (const Entry& entry : listing.entries) labels[entry.label] = no_label;
@@ -179,7 +179,8 @@ std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptio
   Listing listing = list_source(source, options);
   if (listing.entries.empty()) {
     throw Error(source, "there are no images in it",
-                "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, or a CSV list");
+                "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, a CSV list, or an "
+                "array file itself");
   }
   const Strings splits = keep_splits(listing, source, options.split);
   if (!options.class_map.empty()) rename_classes(listing, options.class_map);

@@ -105,6 +105,13 @@ std::string short_name(const HeadClasses& head, int64_t output) {
 std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& head) {
   data.require_labels();
   const Lookup lookup(head);
+  const bool is_unnamed = lookup.names().empty();
+  if (is_unnamed && data.classes_are_folders && data.serial_classes > 10 && data.classes.front().size() == 1) {
+    throw Error(
+        data.source,
+        "the model does not name its outputs, and folder 10 may be output 10 or, as ImageFolder sorts, output 2",
+        "give the order with --labels: 0,1,2,... or, if it was trained through ImageFolder, 0,1,10,11,...");
+  }
   std::vector<ClassMatch> matches;
   Strings unmatched;
   for (const std::string& name : data.classes) {
@@ -129,7 +136,7 @@ std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& he
       matches.push_back({outputs.front(), by});
     }
   }
-  if (!unmatched.empty() && lookup.names().empty() && !parse_integer(unmatched.front())) {
+  if (!unmatched.empty() && is_unnamed && !parse_integer(unmatched.front())) {
     throw Error(data.source,
                 sformat("the model does not name its outputs, so none can be matched to '{}'", unmatched.front()),
                 "name them, in order, with --labels");

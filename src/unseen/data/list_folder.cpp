@@ -59,6 +59,21 @@ Outline outline_of(const Strings& images) {
   return outline;
 }
 
+/// "seg_train" and "seg_test" are splits, but "bullet_train" and "test_tube" need not be.
+void require_named_alike(const fs::path& root, const std::map<std::string, Strings>& by_kind) {
+  const auto remainder = [](const std::string& name) {
+    Strings words = split(folded(name), ' ');
+    std::erase_if(words, [](const std::string& word) { return !loose_split_kind(word).empty(); });
+    return words;
+  };
+  const std::string& train = by_kind.at("train").front();
+  for (const auto& [kind, tops] : by_kind) {
+    if (kind.empty() || remainder(tops.front()) == remainder(train)) continue;
+    throw Error(root, sformat("it is not clear whether '{}' and '{}' are splits or classes", train, tops.front()),
+                "if they are splits, give one of them as DATA; if they are classes, give a CSV list");
+  }
+}
+
 /// The split that each top folder stands for; empty if the top folders are classes. "train" may well be a class.
 std::map<std::string, std::string> top_splits(const fs::path& root, const Outline& outline) {
   Strings named;
@@ -71,6 +86,7 @@ std::map<std::string, std::string> top_splits(const fs::path& root, const Outlin
   const size_t others = by_loose_kind[""].size();
   const bool loosely = by_loose_kind.contains("train") && !outline.at(by_loose_kind["train"].front()).contains("") &&
                        by_loose_kind.size() > 2 && others <= 2;
+  if (loosely && named.size() < 2) require_named_alike(root, by_loose_kind);
   std::map<std::string, std::string> splits;
   if (loosely || named.size() >= 2 || named.size() == outline.size()) {
     for (const auto& [top, inside] : outline) {
@@ -121,7 +137,7 @@ Listing list_folder(const fs::path& root, const DataOptions& options) {
     return {.label = folders[0], .split = !inner ? "" : kind.empty() ? folders[1] : kind};
   };
 
-  Listing listing;
+  Listing listing = {.classes_are_folders = true};
   for (const std::string& image : tree.images) {
     Strings folders = split(image, '/');
     folders.pop_back();

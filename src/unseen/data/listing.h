@@ -23,6 +23,7 @@ struct Listing {
   std::vector<Entry> entries;
   std::vector<Entry> empty_classes;
   Strings notes;
+  bool classes_are_folders = false;
 
   std::function<Image(const Entry&)> read;
 };

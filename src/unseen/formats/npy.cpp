@@ -31,7 +31,8 @@ at::Tensor read_npy(const Mapping& bytes, const std::string& where) {
       {"f2", at::kHalf}, {"f4", at::kFloat},  {"f8", at::kDouble}, {"b1", at::kBool}};
   const auto type = types.find(value_of(R"('descr': *'[<|]?(\w+)')"));
   if (type == types.end())
-    throw Error(where, "its array is not of plain little-endian numbers", "convert it with astype before saving");
+    throw Error(where, "its array is not of plain little-endian numbers",
+                "save images as uint8, and labels as class numbers");
   Indices shape;
   auto size = static_cast<double>(c10::elementSize(type->second));
   for (const std::string& extent : split(value_of(R"('shape': *\(([^)]*)\))"), ',')) {

@@ -68,9 +68,10 @@ class Unpickler::Machine {
       case 'G':
         return push({.text = in_.take(sizeof(double))});
       case 'N':
+        return push({});
       case 0x88:
       case 0x89:
-        return push({});  // None, True and False.
+        return push({Kind::integer, code == 0x88 ? 1 : 0});  // True and False.
       case '}':
         return push({Kind::dict});
       case ']':

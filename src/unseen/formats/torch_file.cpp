@@ -192,7 +192,9 @@ class Reader {
         last += (static_cast<double>(view.sizes[axis]) - 1) * static_cast<double>(view.strides[axis]);
         count *= static_cast<double>(view.sizes[axis]);
       }
-      if (!sound || (count > 0 && std::max(last + 1, count) > static_cast<double>(storage.numel()))) {
+      const auto stored = static_cast<double>(storage.numel());
+      constexpr double most_repeated = 1e6;  // Small buffers are often expanded views.
+      if (!sound || (count > 0 && last >= stored) || count > std::max(stored, most_repeated)) {
         throw Error(path_, sformat("'{}' is larger than the data stored for it", name),
                     "download or write the file again");
       }

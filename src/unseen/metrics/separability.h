@@ -12,7 +12,7 @@ namespace unseen {
 
 struct SeparabilityOptions {
   std::string rank_by = "knn";
-  int64_t restarts = 10;
+  int64_t restarts = 20;
   int64_t folds = 5;
 
   void describe(Fields& fields);

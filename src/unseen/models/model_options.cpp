@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "unseen/core/format.h"
+#include "unseen/formats/class_names.h"
 #include "unseen/formats/table.h"
 
 namespace unseen {
@@ -71,10 +72,8 @@ std::optional<HeadClasses> ModelOptions::head_classes(int64_t outputs) const {
     classes = imagenet_classes();
   } else {
     const bool is_list = contains(labels, ',') && !fs::exists(labels);
-    Strings names = is_list ? split(labels, ',') : split(read_text(labels), '\n');
-    for (std::string& name : names) name = std::string(trimmed(name));
-    std::erase(names, "");
-    classes = unseen::head_classes(names);
+    classes = unseen::head_classes(is_list ? parse_class_names(labels, "--labels")
+                                           : parse_class_names(read_text(labels), labels));
   }
   if (std::ssize(classes) != outputs) {
     throw Error(

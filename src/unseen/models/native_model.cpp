@@ -126,7 +126,7 @@ std::unique_ptr<Backbone> load_backbone(const Architecture& architecture, const 
   }
   if (config.text("global_pool", architecture.pooling) != architecture.pooling) throw config.unsupported("global_pool");
   if (architecture.library != "timm") weights.rename(sformat(R"(^{}\.)", config.text("model_type")), "");
-  weights.rename(R"(^(classifier\.1|fc|head|head\.fc)\.(?=weight|bias))", "classifier.");
+  weights.rename(R"(^(classifier\.1|fc|fc\.1|head|head\.fc)\.(?=weight|bias))", "classifier.");
   try {
     return architecture.load(config, weights, input);
   } catch (const c10::Error& error) {
@@ -154,7 +154,9 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
                     .why_no_head = "the checkpoint has no classification head"};
 
   const Weights weights(is_bare ? std::vector<fs::path>{name} : weight_files(*description.repository),
-                        options.state_key, is_bare ? "--arch " + options.arch : "config.json");
+                        options.state_key,
+                        sformat("{}{}", is_bare ? "--arch " + options.arch : "config.json",
+                                options.size.empty() ? "" : " with this --size"));
   std::unique_ptr<Backbone> backbone = load_backbone(architecture, description.config, weights, info.recipe.input);
   info.layers = backbone->layers();
   ops::Affine head;
@@ -172,6 +174,8 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
     }
   }
   weights.require_all_used();
+  if (info.classes.empty() && !options.labels.empty())
+    throw Error("--labels", info.why_no_head, "leave the option out");
   return std::make_unique<NativeModel>(std::move(info), std::move(backbone), std::move(head));
 }
 

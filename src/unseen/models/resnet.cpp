@@ -20,25 +20,45 @@ struct ResNetShape {
   Activation activation = Activation::relu;
 };
 
-/// A convolution and its batch norm, under the keys of `transformers`.
-ops::Conv load_conv(const Weights& w, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride = 1,
-                    int64_t groups = 1) {
-  return {(w / "convolution").affine({outputs, inputs / groups, kernel, kernel}, /*has_bias=*/false),
+/// Where a library keeps each convolution and its batch norm.
+struct Keys {
+  using Pair = std::array<const char*, 2>;
+  Pair stem;
+  Pair shortcut;
+  std::array<Pair, 3> path;
+  std::string (*stage)(int64_t);
+};
+
+constexpr Keys transformers_keys = {{"embedder.embedder.convolution", "embedder.embedder.normalization"},
+                                    {"shortcut.convolution", "shortcut.normalization"},
+                                    {{{"layer.0.convolution", "layer.0.normalization"},
+                                      {"layer.1.convolution", "layer.1.normalization"},
+                                      {"layer.2.convolution", "layer.2.normalization"}}},
+                                    [](int64_t stage) { return sformat("encoder.stages.{}.layers", stage); }};
+
+constexpr Keys timm_keys = {{"conv1", "bn1"},
+                            {"downsample.0", "downsample.1"},
+                            {{{"conv1", "bn1"}, {"conv2", "bn2"}, {"conv3", "bn3"}}},
+                            [](int64_t stage) { return sformat("layer{}", stage + 1); }};
+
+ops::Conv load_conv(const Weights& w, const Keys::Pair& keys, int64_t inputs, int64_t outputs, int64_t kernel,
+                    int64_t stride = 1, int64_t groups = 1) {
+  return {(w / keys[0]).affine({outputs, inputs / groups, kernel, kernel}, /*has_bias=*/false),
           {stride, /*padding=*/kernel / 2, groups},
-          (w / "normalization").batch_norm(outputs)};
+          (w / keys[1]).batch_norm(outputs)};
 }
 
 struct Block {
-  Block(const Weights& w, const ResNetShape& shape, int64_t inputs, int64_t outputs, int64_t stride)
+  Block(const Weights& w, const Keys& keys, const ResNetShape& shape, int64_t inputs, int64_t outputs, int64_t stride)
       : activation(shape.activation) {
-    if (inputs != outputs || stride != 1) shortcut = load_conv(w / "shortcut", inputs, outputs, 1, stride);
+    if (inputs != outputs || stride != 1) shortcut = load_conv(w, keys.shortcut, inputs, outputs, 1, stride);
     if (shape.bottleneck) {
       const int64_t inside = outputs / 4 * shape.widening;
-      path = {load_conv(w / "layer.0", inputs, inside, 1, shape.strides_first_conv ? stride : 1),
-              load_conv(w / "layer.1", inside, inside, 3, shape.strides_first_conv ? 1 : stride, shape.groups),
-              load_conv(w / "layer.2", inside, outputs, 1)};
+      path = {load_conv(w, keys.path[0], inputs, inside, 1, shape.strides_first_conv ? stride : 1),
+              load_conv(w, keys.path[1], inside, inside, 3, shape.strides_first_conv ? 1 : stride, shape.groups),
+              load_conv(w, keys.path[2], inside, outputs, 1)};
     } else {
-      path = {load_conv(w / "layer.0", inputs, outputs, 3, stride), load_conv(w / "layer.1", outputs, outputs, 3)};
+      path = {load_conv(w, keys.path[0], inputs, outputs, 3, stride), load_conv(w, keys.path[1], outputs, outputs, 3)};
     }
   }
 
@@ -54,17 +74,16 @@ struct Block {
   std::optional<ops::Conv> shortcut;
 };
 
-std::unique_ptr<Backbone> build(const Weights& weights, const ResNetShape& shape, Size input) {
+std::unique_ptr<Backbone> build(const Weights& weights, const Keys& keys, const ResNetShape& shape, Size input) {
   Stages net;
-  net.add([stem = load_conv(weights / "embedder.embedder", 3, shape.stem_width, 7, 2),
+  net.add([stem = load_conv(weights, keys.stem, 3, shape.stem_width, 7, 2),
            activation = shape.activation](const at::Tensor& x) { return ops::max_pool(stem(x, activation)); });
   net.end_layer("stem");
   int64_t width = shape.stem_width;
   for (int64_t stage = 0; stage < std::ssize(shape.depths); ++stage) {
     for (int64_t i = 0; i < shape.depths[stage]; ++i) {
       const int64_t stride = i == 0 && (stage > 0 || shape.strides_first_stage) ? 2 : 1;
-      net.add_block(
-          Block(weights / "encoder.stages" / stage / "layers" / i, shape, width, shape.widths[stage], stride));
+      net.add_block(Block(weights / keys.stage(stage) / i, keys, shape, width, shape.widths[stage], stride));
       width = shape.widths[stage];
     }
     net.end_stage();
@@ -76,7 +95,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   const std::string layer_type = config.text("layer_type", "bottleneck");
   if (layer_type != "bottleneck" && layer_type != "basic") throw config.unsupported("layer_type");
   const Indices depths = config.counts("depths", {3, 4, 6, 3});
-  return build(weights,
+  return build(weights, transformers_keys,
                {.depths = depths,
                 .widths = config.counts("hidden_sizes", ResNetShape().widths, depths.size()),
                 .bottleneck = layer_type == "bottleneck",
@@ -104,16 +123,7 @@ const std::map<std::string, ResNetShape>& timm_shapes() {
 }
 
 std::unique_ptr<Backbone> load_timm(const Config& config, const Weights& weights, Size input) {
-  weights.rename(R"(^conv1\.)", "embedder.embedder.convolution.");
-  weights.rename(R"(^bn1\.)", "embedder.embedder.normalization.");
-  weights.rename(R"(downsample\.0)", "shortcut.convolution");
-  weights.rename(R"(downsample\.1)", "shortcut.normalization");
-  for (int i = 0; i < 4; ++i) {  // timm counts from 1.
-    weights.rename(sformat(R"(^layer{}\.)", i + 1), sformat("encoder.stages.{}.layers.", i));
-    weights.rename(sformat(R"(\.conv{}\.)", i + 1), sformat(".layer.{}.convolution.", i));
-    weights.rename(sformat(R"(\.bn{}\.)", i + 1), sformat(".layer.{}.normalization.", i));
-  }
-  return build(weights, timm_shapes().at(config.text("architecture")), input);
+  return build(weights, timm_keys, timm_shapes().at(config.text("architecture")), input);
 }
 
 }  // namespace

@@ -25,8 +25,9 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
   TransformerShape shape = read_transformer_shape(config, input, /*usual_patch=*/16, /*usual_epsilon=*/1e-12);
   if (shape.grid != shape.stored_grid) {
-    throw config.unsupported("image_size", sformat("the image processor makes inputs of {} x {}; make the two agree",
-                                                   input.width, input.height));
+    throw config.unsupported("image_size",
+                             sformat("the image processor, or --size, makes inputs of {} x {}; make the two agree",
+                                     input.width, input.height));
   }
   if (config.text("model_type") == "deit") {
     shape.extra_tokens = 1;

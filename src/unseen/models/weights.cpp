@@ -45,7 +45,14 @@ Weights::Weights(const std::vector<fs::path>& files, const std::string& state_ke
     }
   }
   rename(R"(^((module|_orig_mod|timm_model|model)\.)+)", "");
-  ignore("num_batches_tracked$");
+  ignore(R"(num_batches_tracked$|^(criterion|loss|loss_fn)\.)");
+  // A training wrapper may hold the network under any name. Some networks have nothing outside their own "encoder".
+  for (auto& tensors = shared_->tensors; !tensors.empty();) {
+    const std::string& first = tensors.begin()->first;
+    const std::string prefix = first.substr(0, first.find('.') + 1);
+    if (prefix.empty() || prefix == "encoder." || !tensors.rbegin()->first.starts_with(prefix)) break;
+    rename(R"(^[^.]*\.)", "");
+  }
 }
 
 Weights Weights::operator/(const std::string& name) const {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "unseen/core/text.h"
+
+namespace unseen {
+
+/// Class names in the order of a head's outputs, as people keep them: one on each line, or on one line with commas;
+/// each with its number, before or after it; or as a JSON list, or object from name to number or back. `where` is for
+/// messages.
+Strings parse_class_names(std::string_view text, const std::string& where);
+
+}  // namespace unseen
