@@ -1,6 +1,7 @@
 """The job of `unseen layers` on the stack that people use today: transformers, Pillow and scikit-learn.
 
-It computes the same three indices on the same layers, but no intervals, held-out choice or report.
+It computes the same three indices on the same layers, but with half our k-means restarts, and with no intervals,
+held-out choice or report.
 """
 
 import argparse

@@ -57,6 +57,7 @@ def test_unmatched_classes_get_no_accuracy_until_they_are_mapped(vit, tmp_path):
     (tmp_path / "map.csv").write_text("folder;class\nCats;cat\nhund;0\n")
     result = run("evaluate", vit, data, "--class-map", tmp_path / "map.csv")
     assert {row["output_name"]: row["matched_by"] for row in result["per_class"]} == {"cat": "name", "dog": "number"}
+    assert not any("no images" in note for note in result["notes"])
 
 
 def test_numbers_are_outputs_unless_they_merely_count_the_datas_own_classes(tmp_path):

@@ -36,9 +36,10 @@ def differences(folder, paths):
 def test_a_collection_of_formats(real_data, tmp_path):
     paths = [path for path in real_data("image-formats").glob("*/*") if path.parent.name != "licenses"]
     assert len(paths) == 213
-    paths = [path for path in paths if path.name != "rgb32bf.bmp"]  # Pillow cannot read it.
-    # BMPs with 5 or 6 bits a channel are widened with other rounding.
-    assert {name: gap for name, gap in differences(tmp_path, paths).items() if gap > name.startswith("rgb16")} == {}
+    narrow = [path for path in paths if path.name.startswith("rgb16")]
+    assert [reason.count("16 bits a pixel") for reason in dump_pixels(tmp_path, narrow)[1].values()] == [1, 1, 1]
+    # Pillow cannot read rgb32bf.bmp.
+    assert differences(tmp_path, [path for path in paths if path not in narrow and path.name != "rgb32bf.bmp"]) == {}
 
 
 def test_every_mode_and_orientation_whatever_the_extension(tmp_path):

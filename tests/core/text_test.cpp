@@ -18,6 +18,7 @@ TEST(Text, NaturalOrderReadsNumbers) {
 
 TEST(Text, SuggestsOnlyWhatIsClose) {
   EXPECT_EQ(suggestion("tulpi", {"rose", "tulip"}), "did you mean 'tulip'? ");
+  EXPECT_EQ(suggestion("dog", {"hog"}), "");
   EXPECT_EQ(suggestion("giraffe", {"rose", "tulip"}), "");
 }
 

@@ -15,15 +15,20 @@ namespace {
 
 std::string take(gchar* owned) { return std::unique_ptr<gchar, decltype(&g_free)>(owned, g_free).get(); }
 
+/// Swapping two neighbours counts as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t cost = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
-      diagonal = row[j];
-      row[j] = cost;
+  std::vector<size_t> last = row;
+  std::vector<size_t> before_last = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    before_last.swap(last);
+    last.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({last[j] + 1, row[j - 1] + 1, last[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], before_last[j - 2] + 1);
     }
   }
   return row.back();
@@ -116,10 +121,10 @@ bool natural_less(std::string_view a, std::string_view b) {
 std::string suggestion(std::string_view typed, const Strings& known) {
   const std::string wanted = folded(typed);
   std::string closest;
-  size_t least = std::min<size_t>(wanted.size() / 3, 3) + 2;
+  size_t least = std::min<size_t>(wanted.size() / 4, 3) + 1;
   for (const std::string& name : known) {
     const size_t distance = edit_distance(wanted, folded(name));
-    if (distance < least && distance < wanted.size()) {
+    if (distance < least) {
       least = distance;
       closest = name;
     }

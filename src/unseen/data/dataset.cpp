@@ -101,8 +101,10 @@ void rename_classes(Listing& listing, const fs::path& file) {
                 "write one row per class: its present name, a comma, its new name. The classes are " +
                     listed({labels.begin(), labels.end()}));
   }
-  for (Entry& entry : listing.entries) {
-    if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
+  for (std::vector<Entry>* entries : {&listing.entries, &listing.empty_classes}) {
+    for (Entry& entry : *entries) {
+      if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
+    }
   }
   std::erase_if(labels, [&](const std::string& label) { return label.empty() || renamed.contains(label); });
   if (!labels.empty()) {

@@ -69,6 +69,12 @@ Image read_image(const fs::path& path, bool upright) {
   start_vips();
   const std::string bytes = read_file(path, largest_file);
   const std::string format = raster_format(path, bytes);
+  constexpr size_t bmp_header_size = 14;  // Offsets of those fields.
+  constexpr size_t bmp_depth = 28;
+  if (format == "bmp" && bytes.size() > bmp_depth && bytes[bmp_depth] == 16 && bytes[bmp_header_size] >= 16) {
+    throw Error(path, "it is a BMP of 16 bits a pixel, whose colours some ImageMagick releases get wrong",
+                "save it as PNG");
+  }
   const auto damaged = [&] {
     vips_error_clear();  // One buffer serves all threads, so its text may be about another file.
     return Error(path, sformat("its {} data is cut short or damaged", format), "replace or remove the file");

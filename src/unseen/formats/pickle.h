@@ -40,7 +40,7 @@ class Unpickler {
   template <class T>
   T number() {
     T value{};
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    std::memcpy(&value, take(sizeof value).begin(), sizeof value);
     return value;
   }
   size_t position() const { return position_; }

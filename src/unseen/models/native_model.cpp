@@ -156,7 +156,7 @@ std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& o
   const Weights weights(is_bare ? std::vector<fs::path>{name} : weight_files(*description.repository),
                         options.state_key,
                         sformat("{}{}", is_bare ? "--arch " + options.arch : "config.json",
-                                options.size.empty() ? "" : " with this --size"));
+                                options.size.empty() || !description.repository ? "" : " with this --size"));
   std::unique_ptr<Backbone> backbone = load_backbone(architecture, description.config, weights, info.recipe.input);
   info.layers = backbone->layers();
   ops::Affine head;
