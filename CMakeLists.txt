@@ -46,6 +46,8 @@ target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 # These define macros that change what the precompiled headers would expand to.
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp src/unseen/core/format.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# The attention kernel keeps pairs of bf16 numbers in floats.
+set_source_files_properties(src/unseen/ops/kernels/attention.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 # Loops over rows of distances rely on the auto-vectoriser.
 set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

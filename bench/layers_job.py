@@ -86,7 +86,7 @@ def compare(model: str, folder: Path, scratch: Path, rounds: int) -> None:
             cells = [f"unseen, {result['run']['precision']}", f"{seconds:.1f}", "", f"{peak:.2f}", ""]
         else:
             gaps = largest_gaps(result, json.loads(timed[0].output))
-            cells = [name, f"{seconds:.1f}", f"{seconds / our_seconds:.1f}x", f"{peak:.2f}", gaps]
+            cells = [name, f"{seconds:.1f}", f"{seconds / our_seconds:.2f}x", f"{peak:.2f}", gaps]
         print(f"| {model} | {result['samples']:,} | {' | '.join(cells)} |", flush=True)
 
 

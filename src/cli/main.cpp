@@ -23,8 +23,8 @@ void prepare_process() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
   mallopt(M_TOP_PAD, 64 << 20);
-  setenv("THP_MEM_ALLOC_ENABLE", "1", /*overwrite=*/0);  // LibTorch then asks for huge pages for large tensors.
-  at::set_num_threads(1);                                // Runtime::for_each provides the parallelism.
+
+  at::set_num_threads(1);  // Runtime::for_each provides the parallelism.
 }
 
 void print(const std::string& text) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 /// Hand-written vector code, compiled by Highway for each instruction set and chosen at run time. Kernels see plain
-/// memory, run on the calling thread, and compute in fp32.
+/// memory, run on the calling thread, and sum in fp32.
 namespace unseen::ops::kernels {
 
 /// The bits of a bfloat16.
