@@ -62,9 +62,9 @@ def timm_layers(model, pixels):
 
 
 class Published:
-    """A hub checkpoint in its own library, resizing with Pillow."""
+    """A hub checkpoint in its own library, resizing with Pillow unless another back end of transformers is named."""
 
-    def __init__(self, name):
+    def __init__(self, name, backend="pil"):
         self.is_timm = name.startswith("timm/")
         if self.is_timm:
             self.model = timm.create_model(f"hf_hub:{name}", pretrained=True).eval()
@@ -72,7 +72,7 @@ class Published:
         else:
             kind = transformers.AutoModel if "dinov2" in name else transformers.AutoModelForImageClassification
             self.model = kind.from_pretrained(name).eval()
-            self.processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+            self.processor = transformers.AutoImageProcessor.from_pretrained(name, backend=backend)
 
     def preprocess(self, paths):
         images = [open_rgb(path) for path in paths]

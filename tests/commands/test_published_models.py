@@ -16,7 +16,8 @@ def test_layers_match_on_the_same_input_and_from_files(name, real_data, features
     root = real_data("imagenet-sample")
     paths = sorted({*sorted(root.glob("*/*"))[::23], *root.glob("n02951585/*")})  # The last is stored sideways.
     ours = features(name, root, "--classes", ",".join(path.parent.name for path in paths))
-    theirs = Published(name)
+    # On Swin, transformers' own two back ends differ by more than the bound. We resize as its default one does.
+    theirs = Published(name, "torchvision" if "swin" in name else "pil")
     inputs, _ = dump_pixels(tmp_path, paths, name)
     same_input = theirs.layers(torch.cat([inputs[str(path)] for path in paths]))
     from_files = theirs.layers(theirs.preprocess(paths))
