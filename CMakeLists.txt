@@ -24,6 +24,7 @@ find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(tomlplusplus 3 REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips>=8.14)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
@@ -37,17 +38,20 @@ target_include_directories(unseen SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_compile_options(unseen PUBLIC -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 target_link_libraries(unseen
   PUBLIC torch::cpu nlohmann_json::nlohmann_json 
-  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive)
+  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive
+    tomlplusplus::tomlplusplus)
 # As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 
 # These define macros that change what the precompiled headers would expand to.
-file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp src/unseen/core/format.cpp)
+file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp 
+  src/unseen/core/format.cpp src/unseen/ops/backward.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-# The attention kernel keeps pairs of bf16 numbers in floats.
-set_source_files_properties(src/unseen/ops/kernels/attention.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+# The attention kernels keep pairs of bf16 numbers in floats.
+set_source_files_properties(src/unseen/ops/kernels/attention.cpp src/unseen/ops/kernels/attention_backward.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 # Loops over rows of distances rely on the auto-vectoriser.
 set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

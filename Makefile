@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test bench lint format clean
+.PHONY: build demo test bench bench-training lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -25,6 +25,10 @@ test:
 bench:
 	$(call compile,test,,unseen_cli)
 	$(PYTHON) bench/layers_job.py $(ARGS)
+
+bench-training:
+	$(call compile,test,,unseen_cli)
+	$(PYTHON) bench/training_step.py $(ARGS)
 
 lint:
 	$(call compile,lint,-DUNSEEN_TESTS=ON,all)

@@ -47,6 +47,12 @@ def measure(command: list[str]) -> Run:
         return Run(seconds, usage.ru_maxrss * 1024, output.read())
 
 
+def describe_machine() -> str:
+    cpu = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "CPU")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "pillow", "scikit-learn"))
+    return f"{cpu.split(': ')[-1]}, {len(os.sched_getaffinity(0))} cores; {libraries}"
+
+
 def write_photos(folder: Path, count: int) -> None:
     """Fashion-MNIST, enlarged to the size of a typical photograph so that decoding and resizing cost what they do."""
     pixels = gzip.decompress((FASHION / "t10k-images-idx3-ubyte.gz").read_bytes())
@@ -99,9 +105,7 @@ def main() -> None:
     parser.add_argument("--skip-memory", action="store_true", help="leave out the run on 10,000 images")
     options = parser.parse_args()
 
-    cpu = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "CPU")
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "pillow", "scikit-learn"))
-    print(f"{cpu.split(': ')[-1]}, {len(os.sched_getaffinity(0))} cores; {libraries}\n")
+    print(f"{describe_machine()}\n")
     print("| Model | Images | Stack | Seconds | Our speed-up | Peak GB | Largest gap from ours: NMI / kNN / probe |")
     print("|---|--:|---|--:|--:|--:|---|", flush=True)
     with tempfile.TemporaryDirectory() as name:

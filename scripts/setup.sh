@@ -6,7 +6,8 @@ level=$1
 
 packages=(
   ca-certificates cmake dataset-fashion-mnist g++ libarchive-dev libboost-math-dev libcli11-dev libcurl4-openssl-dev
-  libhwy-dev libssl-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-venv zlib1g-dev
+  libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-venv
+  zlib1g-dev
 )
 if [[ $level != build ]]; then
   packages+=(libgtest-dev)

@@ -30,6 +30,12 @@ CLI::Option* add_option(CLI::App& app, const Field& field) {
         if (!number) throw Error(field.flag(), sformat("'{}' is not a whole number", text), "give one, such as 10");
         *target = *number;
       });
+    } else if constexpr (std::is_same_v<T, double>) {
+      return app.add_option_function<std::string>(field.flag(), [target, &field](const std::string& text) {
+        const std::optional<double> number = parse_number(text);
+        if (!number) throw Error(field.flag(), sformat("'{}' is not a number", text), "give one, such as 0.5 or 2e-4");
+        *target = *number;
+      });
     } else {
       return app.add_option(field.flag(), *target);
     }
@@ -59,7 +65,7 @@ std::vector<CLI::ConfigItem> read_config(const fs::path& file) {
 void apply_config(const fs::path& file, const std::map<std::string, CLI::Option*>& options) {
   for (const CLI::ConfigItem& item : read_config(file)) {
     if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a section.
-    const std::string key = replaced(folded(item.fullname()), " ", "_");
+    const std::string key = option_name(item.fullname());
     if (!options.contains(key)) {
       throw Error(file, sformat("'{}' is not an option of this command", item.fullname()),
                   suggestion(key, keys_of(options)) + "--help lists them");
@@ -72,6 +78,7 @@ void apply_config(const fs::path& file, const std::map<std::string, CLI::Option*
 std::string help_line(const Field& field) {
   const auto describe = [&]<class T>(const T* value) -> std::pair<std::string, std::string> {
     if constexpr (std::is_same_v<T, int64_t>) return {"N", *value == 0 ? "" : std::to_string(*value)};
+    if constexpr (std::is_same_v<T, double>) return {"X", *value == 0 ? "" : sformat("{}", *value)};
     if constexpr (std::is_same_v<T, std::string>) return {"NAME", *value};
     return {std::is_same_v<T, Strings> ? "a,b" : "", ""};
   };

@@ -20,8 +20,8 @@ void prepare_process() {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { stop_requested = true; });
   std::signal(SIGPIPE, SIG_IGN);  // A closed pipe must not stop --out from being written.
   // Freed activations are kept for the next batch, so that their pages do not fault again.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
   mallopt(M_TOP_PAD, 64 << 20);
 
   at::set_num_threads(1);  // Runtime::for_each provides the parallelism.

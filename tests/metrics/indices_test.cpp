@@ -69,7 +69,7 @@ INSTANTIATE_TEST_SUITE_P(All, EveryIndex,
                                                  return nmi(kmeans(x, l.class_count, 10, 0), l);
                                                },
                                                [](const Labels&) { return 0.0; }},
-                                         Index{"knn", knn_index, chance_knn_index},
+                                         Index{"knn", [](const at::Tensor& x, const Labels& labels) { return knn_index(x, labels); }, chance_knn_index},
                                          Index{"probe",
                                                [](const at::Tensor& x, const Labels& l) {
                                                  return probe_accuracy(x, l, assign_folds(l, 5, Random(0, "")));

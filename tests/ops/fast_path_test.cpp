@@ -7,6 +7,7 @@
 #include "unseen/ops/conv.h"
 #include "unseen/ops/norm.h"
 #include "unseen/ops/pool.h"
+#include "unseen/ops/training.h"
 
 namespace unseen::ops {
 namespace {
@@ -21,8 +22,43 @@ class FastPath : public testing::TestWithParam<int> {
   int64_t between(int64_t low, int64_t high) { return low + random_.below(high - low + 1); }
   static Activation activation() { return activations[GetParam() % activations.size()]; }
 
+  template <class Compute>
+  static auto plainly(Compute compute) {
+    const PlainScope scope;
+    return compute();
+  }
+
+  /// On the output, and on the gradient that a random one gives each of `leaves`.
+  static void expect_same_gradients(const std::vector<at::Tensor>& leaves, const std::function<at::Tensor()>& compute) {
+    for (const at::Tensor& leaf : leaves) leaf.requires_grad_();
+    const at::Tensor pull = at::randn(compute().sizes());
+    const auto results = [&] {
+      const TrainingScope training(Random(0, "drops"));
+      std::vector<at::Tensor> all = {compute()};
+      (all.front() * pull).sum().backward();
+      for (const at::Tensor& leaf : leaves) all.push_back(std::exchange(leaf.mutable_grad(), {}));
+      return all;
+    };
+    const std::vector<at::Tensor> plain = plainly(results);
+    const auto expect_within = [&](double tolerance) {
+      for (size_t i = 0; const at::Tensor& fused : results()) {
+        EXPECT_LE((fused - plain[i]).norm().item<double>(), tolerance * (1 + plain[i].norm().item<double>())) << i;
+        ++i;
+      }
+    };
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      SCOPED_TRACE(hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      expect_within(2e-5);
+      if (!has_fast_bf16()) continue;
+      const PrecisionScope scope(Precision::bf16);
+      expect_within(activation() == Activation::relu ? 0.15 : 3e-2);  // Rounding flips some ReLUs.
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+
   static void expect_agreement(const std::function<at::Tensor()>& compute) {
-    const at::Tensor plain = compute();
+    const at::Tensor plain = plainly(compute);
     const c10::NoGradGuard inference;
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
       hwy::SetSupportedTargetsForTest(target);
@@ -41,11 +77,17 @@ class FastPath : public testing::TestWithParam<int> {
 TEST_P(FastPath, Linear) {
   const int64_t in = between(8, 90);
   const int64_t out = between(8, 70);
-  const Linear layer({{at::randn({out, in}), at::randn({out})}, {at::randn({out, in})}}, at::randn({2 * out}));
+  const Affine first = {at::randn({out, in}) / 4, at::randn({out})};
+  const at::Tensor second = at::randn({out, in, 1, 1}) / 4;
+  const at::Tensor gain = at::randn({2 * out});
+  const Linear layer({first, {second}}, gain);
   const at::Tensor x = at::randn({between(1, 3), between(1, 20), in});
   const at::Tensor residual = at::randn({x.size(0), x.size(1), 2 * out});
   expect_agreement([&] { return layer(x, activation()); });
   expect_agreement([&] { return layer(x, residual); });
+  expect_same_gradients({x, first.weight, first.bias, second, gain}, [&] { return layer(x, activation()); });
+  expect_same_gradients({x, residual, first.weight, first.bias, second, gain},
+                        [&] { return layer.dropped_at(0.3)(x, residual); });
 }
 
 TEST_P(FastPath, Conv) {
@@ -67,6 +109,7 @@ TEST_P(FastPath, LayerNorm) {
   const LayerNorm norm = {at::randn({width}), at::randn({width}), 1e-6};
   const at::Tensor x = at::randn({between(1, 9), width}) + 3;
   expect_agreement([&] { return norm(x); });
+  expect_same_gradients({x, norm.weight, norm.bias}, [&] { return norm(x); });
 }
 
 TEST_P(FastPath, ResponseNorm) {
@@ -82,13 +125,15 @@ TEST_P(FastPath, Attention) {
   const int64_t queries = between(1, tokens);
   // Exact in bf16, and large enough on some seeds that most weights vanish.
   const at::Tensor qkv =
-      (at::randn({between(1, 3), tokens, 3 * heads * between(1, 80)}) * between(1, 4)).to(at::kBFloat16);
+      (at::randn({between(1, 3), tokens, 3 * heads * between(1, 80)}) * between(1, 4)).to(at::kBFloat16).to(at::kFloat);
   const at::Tensor bias =
       GetParam() % 2 == 0 ? at::randn({between(0, 1) == 0 ? 1 : qkv.size(0), heads, queries, tokens}) : at::Tensor();
-  expect_agreement([&] {
+  const auto attend = [&] {
     const std::vector<at::Tensor> parts = qkv.to(operand_type()).chunk(3, -1);
     return attention(parts[0].narrow(1, 0, queries), parts[1], parts[2], {.heads = heads, .bias = bias});
-  });
+  };
+  expect_agreement(attend);
+  expect_same_gradients(bias.defined() ? std::vector{qkv, bias} : std::vector{qkv}, attend);
 }
 
 TEST_P(FastPath, Pooling) {
@@ -109,7 +154,7 @@ TEST(Packing, FollowsWeightsThatChange) {
   EXPECT_LT(relative_error(layer(x), before * 2), 1e-6);
 }
 
-TEST(Packing, ThePlainPathCarriesGradients) {
+TEST(Packing, GradientsReachTheWeights) {
   const at::Tensor weight = at::randn({4, 8}).requires_grad_();
   const at::Tensor x = at::randn({2, 8});
   Linear({{weight}})(x).sum().backward();

@@ -4,12 +4,12 @@
 
 #include "unseen/formats/image.h"
 #include "unseen/formats/safetensors.h"
-#include "unseen/models/model.h"
+#include "unseen/models/checkpoint.h"
 
 int main(int argc, char** argv) try {
   using namespace unseen;
   const Strings arguments(argv + 1, argv + argc);
-  const auto model = arguments.at(1) == "-" ? nullptr : open_model(arguments[1], {}, {});
+  const auto model = arguments.at(1) == "-" ? nullptr : Checkpoint(arguments[1], {}, {}).load();
   Safetensors file;
   for (const std::string& path : std::span(arguments).subspan(2)) {
     try {

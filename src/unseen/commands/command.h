@@ -15,6 +15,10 @@ class Command {
   virtual ~Command() = default;
 
   virtual void describe(Fields& fields) = 0;
+  /// Throws now what would stop `run` at its start, for callers that queue many runs.
+  virtual void check(const Context& /*context*/) const {}
+  /// The folder to use if `--out` names none.
+  virtual std::string usual_out() const { return ""; }
   virtual Result run(Context& context) const = 0;
 };
 
@@ -37,6 +41,9 @@ const std::vector<CommandInfo>& commands();
 CommandInfo layers_command();
 CommandInfo features_command();
 CommandInfo evaluate_command();
+CommandInfo finetune_command();
+CommandInfo study_command();
+CommandInfo cut_command();
 CommandInfo list_command();
 
 }  // namespace unseen

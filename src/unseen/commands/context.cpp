@@ -1,18 +1,15 @@
 #include "unseen/commands/context.h"
 
+#include "unseen/core/device.h"
 #include "unseen/core/format.h"
 
 namespace unseen {
-namespace {
 
-/// The last two parts of a path, which is what tells one model or data set from another.
 std::string short_path(const std::string& path) {
   Strings parts = split(path, '/');
   std::erase(parts, "");
   return parts.size() > 2 ? joined({parts.end() - 2, parts.end()}, "/") : path;
 }
-
-}  // namespace
 
 void Inputs::describe(Fields& fields, bool required) {
   fields.add("model", &model, "A Hugging Face id, a checkpoint's folder, or a file of weights")
@@ -23,6 +20,13 @@ void Inputs::describe(Fields& fields, bool required) {
       .is_required = required;
   data_options.describe(fields);
   model_options.describe(fields);
+}
+
+std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const Surgery& surgery) const {
+  const c10::Device device = open_device(pass.device);
+  std::unique_ptr<NativeModel> model = checkpoint.load(surgery);
+  if (!device.is_cpu()) model->copy_to(device);
+  return model;
 }
 
 at::Tensor Context::thumbnails(const Dataset& data, const Strings& names, int64_t side) const {
@@ -57,11 +61,15 @@ Result describe_features(const Features& features) {
   return result;
 }
 
-std::string skipped_note(const Catalog& catalog) {
+std::string skipped_reasons(const Catalog& catalog) {
   Strings reasons;
   for (const Skipped& item : catalog.skipped) reasons.push_back(sformat("{} ({})", item.name, item.reason));
-  return sformat("Skipped {} of the {} found: {}.", with_commas(std::ssize(reasons)),
-                 counted(catalog.size() + std::ssize(reasons), "image"), listed(reasons, 5));
+  return listed(reasons, 5);
+}
+
+std::string skipped_note(const Catalog& catalog) {
+  const int64_t skipped = std::ssize(catalog.skipped);
+  return sformat("Skipped {} of the {} found: {}.", with_commas(skipped), counted(catalog.size() + skipped, "image"), skipped_reasons(catalog));
 }
 
 Section skipped_section(const Catalog& catalog) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "unseen/features/pass.h"
+#include "unseen/models/checkpoint.h"
 #include "unseen/report/result.h"
 
 namespace unseen {
@@ -23,14 +24,18 @@ struct Inputs {
 struct Context {
   Runtime runtime;
   PassOptions pass;
-  bool wants_report = false;  ///< If not, commands skip the work that only a report shows.
+  fs::path out;  ///< The folder that the Result will be saved in, if any.
+
+  /// If not, commands skip the work that only a report shows.
+  bool wants_report() const { return !out.empty(); }
 
   std::unique_ptr<Dataset> dataset(const Inputs& inputs) const {
     return open_dataset(inputs.data, inputs.data_options, runtime.seed);
   }
-  std::unique_ptr<Model> model(const Inputs& inputs) const {
-    return open_model(inputs.model, inputs.model_options, runtime.progress);
-  }
+  Checkpoint checkpoint(const Inputs& inputs) const { return {inputs.model, inputs.model_options, runtime.progress}; }
+  /// On the run's device.
+  std::unique_ptr<NativeModel> load(const Checkpoint& checkpoint, const Surgery& surgery = {}) const;
+  std::unique_ptr<Model> model(const Inputs& inputs) const { return load(checkpoint(inputs)); }
   Features features(const Model& model, const Dataset& data, const PassRequest& request) const {
     return run_pass(model, data, request, pass, runtime);
   }
@@ -41,7 +46,10 @@ struct Context {
 
 /// Starts a Result with what every command says of its images: how many were found, used and skipped, and why.
 Result describe_features(const Features& features);
-/// One sentence that names the first few skipped images, with the reasons.
+/// The last two parts of a path, which is what tells one model or data set from another.
+std::string short_path(const std::string& path);
+/// The first few skipped images, with the reasons; and a sentence that also counts them.
+std::string skipped_reasons(const Catalog& catalog);
 std::string skipped_note(const Catalog& catalog);
 /// The table of skipped images, to go last in a report.
 Section skipped_section(const Catalog& catalog);

@@ -82,12 +82,6 @@ class EvaluateCommand final : public Command {
 
 }  // namespace
 
-std::vector<double> Evaluation::right(int64_t top) const {
-  std::vector<double> flags(predictions.size());
-  std::ranges::transform(predictions, flags.begin(), [&](const Prediction& row) { return row.truth_rank <= top; });
-  return flags;
-}
-
 CommandInfo evaluate_command() {
   return {.name = "evaluate",
           .summary = "Measure a classifier's accuracy, class by class",

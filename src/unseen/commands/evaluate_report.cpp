@@ -153,8 +153,8 @@ Section image_section(const Evaluation& evaluation, const Catalog& catalog, cons
 void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data, const Context& context,
                    Result& result) {
   result.sections.push_back(class_section(evaluation, catalog, result));
-  result.sections.push_back(confusion_section(evaluation, context.wants_report, result));
-  if (context.wants_report) result.sections.push_back(image_section(evaluation, catalog, data, context));
+  result.sections.push_back(confusion_section(evaluation, context.wants_report(), result));
+  if (context.wants_report()) result.sections.push_back(image_section(evaluation, catalog, data, context));
 }
 
 }  // namespace unseen

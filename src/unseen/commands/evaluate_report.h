@@ -14,8 +14,7 @@ struct Evaluation {
   Indices truth;                    ///< For each row, the right output.
   std::vector<Prediction> predictions;
 
-  /// 1 for each row whose class is among the `top` outputs, else 0.
-  std::vector<double> right(int64_t top = 1) const;
+  std::vector<double> right(int64_t top = 1) const { return right_within(predictions, top); }
 };
 
 /// Adds the values and sections that break an evaluation down: by class, by confusion, and by image.

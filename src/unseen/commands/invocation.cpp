@@ -23,7 +23,7 @@ const CommandInfo* find_command(const std::string& name) {
 }  // namespace
 
 const std::vector<CommandInfo>& commands() {
-  static const std::vector<CommandInfo> all = {layers_command(), features_command(), evaluate_command(),
+  static const std::vector<CommandInfo> all = {layers_command(), features_command(), evaluate_command(), finetune_command(),
                                                list_command()};
   return all;
 }
@@ -39,12 +39,22 @@ Invocation::Invocation(const std::string& name) : info_(find_command(name)), com
   fields_.add("threads", &threads_, "By default, as many as there are CPUs to use").between(0, 1024);
 }
 
-Result Invocation::run(const ProgressSink& progress) {
-  const auto start = std::chrono::steady_clock::now();
+void Invocation::prepare(const ProgressSink& progress) {
   fields_.validate();
+  if (out_.empty()) out_ = command_->usual_out();
   if (!out_.empty()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
-  context_.wants_report = folder_.has_value();
+  context_.out = out_;
+}
+
+void Invocation::check(const ProgressSink& progress) {
+  prepare(progress);
+  command_->check(context_);
+}
+
+Result Invocation::run(const ProgressSink& progress) {
+  const auto start = std::chrono::steady_clock::now();
+  prepare(progress);
 
   Result result = command_->run(context_);
   result.command = info_->name;

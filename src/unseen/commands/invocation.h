@@ -19,11 +19,17 @@ class Invocation {
   /// The command's own options, and those that commands share.
   const Fields& fields() const { return fields_; }
 
+  Fields& fields() { return fields_; }
+
+  /// Throws what would stop `run` at its start.
+  void check(const ProgressSink& progress);
   Result run(const ProgressSink& progress);
   /// Writes the folder that `out` names, if it names one, and returns the path of the report.
   std::optional<fs::path> save(const Result& result) const;
 
  private:
+  void prepare(const ProgressSink& progress);
+
   const CommandInfo* info_;
   std::unique_ptr<Command> command_;
   Fields fields_;

@@ -5,8 +5,6 @@
 namespace unseen {
 namespace {
 
-Labels labels_of(const Catalog& catalog) { return Labels(catalog.labels, catalog.groups); }
-
 void require_scorable(const ScoredClasses& part) {
   const Catalog& catalog = part.catalog;
   if (catalog.classes.size() < 2) {
@@ -53,14 +51,7 @@ class LayersCommand final : public Command {
       refuse_pass_options();
       features = load_features(features_file_);
     }
-    // Beside layers that are pooled in another way, the embedding would pass a change of pooling off as one of depth.
-    // And a convolutional network's head reads its last stage as it is.
-    const std::string pool = features.origin.value("pool", "");
-    const std::vector<LayerFeatures>& all = features.layers;
-    if (all.size() > 1 && all.back().name == embedding_name &&
-        (pool == "mean" || pool == "first" || all.back().values.equal(all.end()[-2].values))) {
-      features.layers.pop_back();
-    }
+    features.drop_redundant_embedding();
 
     const Selection selection = data ? Selection() : inputs_.data_options.selection;
     const Indices rows = selection.rows(features.catalog, context.runtime.seed);
@@ -75,10 +66,8 @@ class LayersCommand final : public Command {
     }
     if (parts.size() == 1 && !unseen_.empty())
       features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
-    std::vector<at::Tensor> layers(all.size());
-    std::ranges::transform(all, layers.begin(), &LayerFeatures::values);
     for (ScoredClasses& part : parts) {
-      part.scores = score_layers(layers, part.rows, labels_of(part.catalog), scoring_, context.runtime,
+      part.scores = score_layers(features.values(), part.rows, labels_of(part.catalog), scoring_, context.runtime,
                                  part.name.empty() ? "Scoring layers" : sformat("Scoring {} classes", part.name));
     }
     return report_layers(features, parts, data.get(), context);

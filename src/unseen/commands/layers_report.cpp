@@ -29,33 +29,6 @@ Json choice_values(const IndexCurve& curve, const Layers& layers) {
           {"shallowest_tied", {{"layer", shallowest.name}, {"compute", shallowest.compute}}}};
 }
 
-Json score_values(const ScoredClasses& part, const Layers& layers) {
-  const Separability& scores = part.scores;
-  Json values = choice_values(scores.ranked(), layers);
-  values.update({{"ranked_by", scores.ranked().name}, {"held_out", nullptr}});
-  if (const auto& held_out = scores.held_out) {
-    values["held_out"] = {{"layer", layers[held_out->layer].name},
-                          {"score", held_out->score.value},
-                          {"interval", held_out->score.interval},
-                          {"score_when_chosen", held_out->score_when_chosen}};
-  }
-  for (const IndexCurve& curve : scores.curves) {
-    values["chance"][curve.name] = curve.chance;
-    values["left_out"][curve.name] = gathered(part.catalog.classes, curve.left_out);
-    values["by_index"][curve.name] = choice_values(curve, layers);
-  }
-  for (size_t i = 0; i < layers.size(); ++i) {
-    Json layer = {{"name", layers[i].name}, {"width", layers[i].values.size(1)}, {"compute", layers[i].compute}};
-    for (const IndexCurve& curve : scores.curves) {
-      layer[curve.name] = curve.layers[i].value;
-      layer[curve.name + "_interval"] = curve.layers[i].interval;
-      for (const auto& [key, detail] : curve.layers[i].details.items()) layer[curve.name + "_" + key] = detail;
-    }
-    values["layers"].push_back(layer);
-  }
-  return values;
-}
-
 Table score_table(const std::vector<ScoredClasses>& parts, const Layers& layers) {
   Table table = {
       .id = "layers",
@@ -68,7 +41,7 @@ Table score_table(const std::vector<ScoredClasses>& parts, const Layers& layers)
   for (const LayerFeatures& layer : layers) table.rows.push_back({{layer.name}, {layer.compute}});
   for (const ScoredClasses& part : parts) {
     for (const IndexCurve& curve : part.scores.curves) {
-      const std::string title = qualified(part, curve.title.substr(0, curve.title.find(' ')));
+      const std::string title = qualified(part, separability_index(curve.name).short_title());
       table.columns.push_back({(part.name == "seen" ? "seen_" : "") + curve.name, title, Style::score});
       table.baseline.push_back({curve.chance});
       for (int64_t i = 0; i < std::ssize(layers); ++i) table.rows[i].push_back(score_cell(curve, i));
@@ -94,9 +67,7 @@ Section curve_section(const std::vector<ScoredClasses>& parts, const Layers& lay
                      "Higher is better, and bands are 95% intervals. The large dot is the best layer; the other filled "
                      "dots are statistically tied with it."};
   Strings ticks;
-  for (const LayerFeatures& layer : layers) {
-    ticks.push_back(layer.name == embedding_name ? "emb" : replaced(replaced(layer.name, "layer.", ""), "block.", ""));
-  }
+  for (const LayerFeatures& layer : layers) ticks.push_back(layer_tick(layer.name));
   for (size_t i = 0; const IndexInfo& index : separability_indices()) {
     LineChart chart = {index.name, index.title, index.meaning + ".", "layer", ticks};
     for (const ScoredClasses& part : parts) {
@@ -195,6 +166,9 @@ Table choice_table(const std::vector<ScoredClasses>& parts, const Layers& layers
 void add_notes(const ScoredClasses& part, Strings& notes) {
   const char* unit = part.catalog.groups.empty() ? "images" : "groups";
   for (const IndexCurve& curve : part.scores.curves) {
+    if (curve.ceiling < 1) {
+      notes.push_back(sformat("With this --neighbours, perfect separation of the {} scores {:.3f}.", qualified(part, "classes"), curve.ceiling));
+    }
     if (curve.left_out.empty()) continue;
     notes.push_back(sformat("Left out of the {} for having fewer than two {}: {}.", curve.title, unit,
                             listed(gathered(part.catalog.classes, curve.left_out), 20)));
@@ -217,6 +191,47 @@ void add_notes(const ScoredClasses& part, Strings& notes) {
 
 }  // namespace
 
+Json score_values(const ScoredClasses& part, const Layers& layers) {
+  const Separability& scores = part.scores;
+  Json values = choice_values(scores.ranked(), layers);
+  values.update({{"ranked_by", scores.ranked().name}, {"held_out", nullptr}});
+  if (const auto& held_out = scores.held_out) {
+    values["held_out"] = {{"layer", layers[held_out->layer].name},
+                          {"score", held_out->score.value},
+                          {"interval", held_out->score.interval},
+                          {"score_when_chosen", held_out->score_when_chosen}};
+  }
+  for (const IndexCurve& curve : scores.curves) {
+    values["chance"][curve.name] = curve.chance;
+    values["ceiling"][curve.name] = curve.ceiling;
+    values["left_out"][curve.name] = gathered(part.catalog.classes, curve.left_out);
+    values["by_index"][curve.name] = choice_values(curve, layers);
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    Json layer = {{"name", layers[i].name}, {"width", layers[i].values.size(1)}, {"compute", layers[i].compute}};
+    for (const IndexCurve& curve : scores.curves) {
+      layer[curve.name] = curve.layers[i].value;
+      layer[curve.name + "_interval"] = curve.layers[i].interval;
+      for (const auto& [key, detail] : curve.layers[i].details.items()) layer[curve.name + "_" + key] = detail;
+    }
+    values["layers"].push_back(layer);
+  }
+  return values;
+}
+
+Cell layer_score(const Json& layer, const std::string& index) {
+  return {layer[index], layer[index + "_interval"].get<Interval>()};
+}
+
+Cell best_score(const Json& scores, const std::string& index) {
+  const Json& layers = scores["layers"];
+  return layer_score(*std::ranges::max_element(layers, {}, [&](const Json& layer) { return layer[index].get<double>(); }), index);
+}
+
+std::string layer_tick(const std::string& name) {
+  return name == embedding_name ? "emb" : replaced(replaced(name, "layer.", ""), "block.", "");
+}
+
 Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts, const Dataset* data,
                      const Context& context) {
   const Layers& layers = features.layers;
@@ -235,7 +250,7 @@ Result report_layers(const Features& features, const std::vector<ScoredClasses>&
   result.run.update({{"nmi_normaliser", "arithmetic mean of the entropies"}});
 
   result.sections.push_back(curve_section(parts, layers));
-  if (context.wants_report) {
+  if (context.wants_report()) {
     result.sections.push_back(
         {"What each layer sees",
          "Drag the slider to follow the images through the network, and point at a class to pick it out.",

@@ -21,6 +21,15 @@ struct ScoredClasses {
 Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts, const Dataset* data,
                      const Context& context);
 
+/// The part's scores as a Result holds them: `layers`, `best_layer` and the rest.
+Json score_values(const ScoredClasses& part, const std::vector<LayerFeatures>& layers);
+/// One index, with its interval, from an entry of those `layers`; and from the layer where it is highest.
+Cell layer_score(const Json& layer, const std::string& index);
+Cell best_score(const Json& scores, const std::string& index);
+
+/// A layer's name, short enough for an axis.
+std::string layer_tick(const std::string& name);
+
 /// A sample of the part's images on the first two principal components of each layer.
 Scatter pca_scatter(const Features& features, const ScoredClasses& part, const Dataset* data, const Context& context);
 

@@ -79,6 +79,9 @@ class AtomicFile {
 
 void write_file(const fs::path& path, std::string_view bytes);
 
+/// Removes the drafts that a killed process left in a folder. The caller must be the only one to write there.
+void remove_drafts(const fs::path& folder);
+
 /// Throws now what writing `path` would throw after a long run.
 void require_writable(const fs::path& path);
 

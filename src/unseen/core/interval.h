@@ -12,4 +12,6 @@ struct Interval {
 
 inline void to_json(Json& json, const Interval& interval) { json = {interval.low, interval.high}; }
 
+inline void from_json(const Json& json, Interval& interval) { interval = {json.at(0), json.at(1)}; }
+
 }  // namespace unseen

@@ -8,7 +8,9 @@ namespace {
 
 void check(const Field&, bool) {}
 
-void check(const Field& field, int64_t value) {
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void check(const Field& field, Number value) {
   if (value >= field.least && value <= field.most) return;
   const bool low = value < field.least;
   throw Error(field.flag(), sformat("{} is too {}", value, low ? "small" : "large"),
@@ -71,6 +73,40 @@ std::string Field::flag() const {
 
 Field& Fields::add(std::string name, Field::Target target, std::string help) {
   return fields_.emplace_back(Field{.name = std::move(name), .target = target, .help = std::move(help)});
+}
+
+std::string option_name(const std::string& key) { return replaced(folded(key), " ", "_"); }
+
+Strings Fields::names() const {
+  Strings names(fields_.size());
+  std::ranges::transform(fields_, names.begin(), &Field::name);
+  return names;
+}
+
+Field& Fields::at(const std::string& name) { return fields_.at(std::ranges::find(fields_, name, &Field::name) - fields_.begin()); }
+
+void Fields::set(const std::string& key, const Json& value, const std::string& where) {
+  if (!has(option_name(key))) {
+    throw Error(where, sformat("'{}' is not an option", key), suggestion(key, names()) + "--help lists the options");
+  }
+  const auto assign = [&]<class T>(T* target) {
+    const auto require = [&](bool fits, const char* kind) {
+      if (!fits) throw Error(where, sformat("'{}' is {}", key, shortened(dump_json(value), 80)), sformat("give {}", kind));
+    };
+    if constexpr (std::is_same_v<T, Strings>) {
+      require(!value.is_object(), "a list");
+      target->clear();
+      for (const Json& item : value.is_string() ? Json(split(value.get<std::string>(), ',')) : value)
+        target->push_back(item.is_string() ? item.get<std::string>() : dump_json(item));
+    } else {
+      if constexpr (std::is_same_v<T, bool>) require(value.is_boolean(), "true or false, without quotes");
+      if constexpr (std::is_same_v<T, int64_t>) require(value.is_number_integer(), "a whole number, without quotes");
+      if constexpr (std::is_same_v<T, double>) require(value.is_number(), "a number, without quotes");
+      if constexpr (std::is_same_v<T, std::string>) require(value.is_string(), "text, in quotes");
+      value.get_to(*target);
+    }
+  };
+  std::visit(assign, at(option_name(key)).target);
 }
 
 void Fields::validate() const {

@@ -13,7 +13,7 @@ namespace unseen {
 
 /// One option: its name, its help, the variable that it sets and the values that it accepts.
 struct Field {
-  using Target = std::variant<bool*, int64_t*, std::string*, Strings*>;
+  using Target = std::variant<bool*, int64_t*, double*, std::string*, Strings*>;
 
   std::string name;  ///< With underscores; the command line shows dashes.
   Target target;
@@ -35,6 +35,9 @@ struct Field {
   std::string flag() const;
 };
 
+/// The name of the option that a file's key stands for, in whatever letter case, and with `-` or `_`.
+std::string option_name(const std::string& key);
+
 /// The description of a command's options, from which flags, config keys, help and the record of a run all derive.
 /// An options struct lists its members once, in `void describe(Fields&)`.
 class Fields {
@@ -42,6 +45,12 @@ class Fields {
   Field& add(std::string name, Field::Target target, std::string help);
 
   const std::deque<Field>& all() const { return fields_; }
+  bool has(const std::string& name) const { return contains(names(), name); }
+  Strings names() const;
+  Field& at(const std::string& name);
+
+  /// Sets an option as a structured file gives it. Errors name the file, `where`.
+  void set(const std::string& key, const Json& value, const std::string& where);
   /// Checks the values that a front end has set, and gives choices their listed spelling.
   void validate() const;
   /// The current values, in the form of a config file.

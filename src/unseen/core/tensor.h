@@ -44,6 +44,12 @@ std::span<T> elements(const at::Tensor& tensor) {
   return {tensor.data_ptr<T>(), static_cast<size_t>(tensor.numel())};
 }
 
+/// The same, as bytes.
+inline std::string_view bytes_of(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_contiguous());
+  return {static_cast<const char*>(tensor.data_ptr()), tensor.nbytes()};
+}
+
 template <class T>
 std::vector<T> to_vector(const at::Tensor& tensor) {
   const at::Tensor plain = tensor.to(c10::CppTypeToScalarType<T>::value).contiguous();

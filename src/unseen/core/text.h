@@ -39,6 +39,8 @@ std::string composed(std::string_view text);
 std::string decomposed(std::string_view text);
 /// The whole of `text` as a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
+/// The whole of `text` as a finite decimal number.
+std::optional<double> parse_number(std::string_view text);
 /// Orders digit runs by value, so that "layer.2" comes before "layer.10".
 bool natural_less(std::string_view a, std::string_view b);
 /// "did you mean 'x'? " if one of `known` is a likely spelling of `typed`, else nothing.

@@ -4,13 +4,13 @@
 
 namespace unseen {
 
-Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict) {
+Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict, const Framing& framing) {
   Batch batch;
   std::map<std::string, std::vector<at::Tensor>> columns;
   for (const int64_t row : rows) {
     try {
       Sample sample = data.load(row);
-      sample.tensors["image"] = recipe.frame(sample.tensors.at("image"));
+      sample.tensors["image"] = framing ? framing(sample) : recipe.frame(sample.tensors.at("image"));
       for (const auto& [name, tensor] : sample.tensors) columns[name].push_back(tensor);
       batch.rows.push_back(row);
       batch.changes.insert(batch.changes.end(), sample.changes.begin(), sample.changes.end());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "unseen/data/dataset.h"
@@ -14,7 +15,10 @@ struct Batch {
   Strings changes;  ///< One entry for each change to each image.
 };
 
+/// Gives a sample's image at the size of the network's input, in place of `Recipe::frame`.
+using Framing = std::function<at::Tensor(const Sample&)>;
+
 /// A sample that cannot be read is set aside, never replaced; or, if `strict`, its Error is thrown.
-Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict);
+Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict, const Framing& framing = {});
 
 }  // namespace unseen

@@ -11,6 +11,7 @@ Catalog Catalog::subset(const Indices& rows) const {
   part.names = gathered(names, rows);
   part.labels = gathered(labels, rows);
   if (!groups.empty()) part.groups = gathered(groups, rows);
+  if (!splits.empty()) part.splits = gathered(splits, rows);
   if (classes.empty()) return part;
   const std::vector<Indices> members = part.rows_by_class();
   part.classes.clear();

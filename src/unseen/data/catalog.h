@@ -27,6 +27,7 @@ struct Catalog {
   Strings names;
   Indices labels;   ///< Positions in `classes`; all `no_label` if the data has no labels.
   Indices groups;   ///< Rows with one number (a patient, a video) stay together in every split. Empty if not given.
+  Strings splits;   ///< The split of each row, or "". Empty for saved features.
   Strings classes;  ///< Those with at least one row.
   /// If the source numbers its classes 0, 1, 2, ... or 1, 2, 3, ..., how many it has, before any are selected.
   int64_t serial_classes = 0;

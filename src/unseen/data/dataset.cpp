@@ -25,6 +25,21 @@ class ListedDataset final : public Dataset {
   Listing listing_;
 };
 
+class Subset final : public Dataset {
+ public:
+  Subset(Catalog catalog, const Dataset& whole, Indices rows) : Dataset(std::move(catalog)), whole_(whole), rows_(std::move(rows)) {}
+
+  Sample load(int64_t index) const override {
+    Sample sample = whole_.load(rows_[index]);
+    sample.index = index;
+    return sample;
+  }
+
+ private:
+  const Dataset& whole_;
+  Indices rows_;
+};
+
 Listing list_source(const fs::path& source, const DataOptions& options) {
   if (!fs::exists(source)) {
     throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an array file");
@@ -49,16 +64,7 @@ Strings keep_splits(Listing& listing, const std::string& source, const Strings& 
   if (typed.size() == 1 && folded(typed.front()) == "all") return present;
 
   Strings chosen;
-  for (const std::string& name : typed) {
-    const std::string kind = split_kind(name).empty() ? folded(name) : split_kind(name);
-    const auto match = std::ranges::find(present, kind, folded);
-    if (match == present.end()) {
-      throw Error("--split", sformat("{} has no split '{}'", source, name),
-                  present.empty() ? "leave --split out: this data has no splits"
-                                  : suggestion(name, present) + "choose from " + joined(present, ", ") + ", all");
-    }
-    chosen.push_back(*match);
-  }
+  for (const std::string& name : typed) chosen.push_back(find_split(present, name, source, "--split"));
   if (present.empty()) return {};
   if (chosen.empty()) {
     const auto rank = [&](const std::string& name) {
@@ -137,6 +143,7 @@ Catalog number(Listing& listing) {
   std::map<std::string, int64_t> groups;
   for (const Entry& entry : listing.entries) {
     catalog.names.push_back(entry.name);
+    catalog.splits.push_back(entry.split);
     catalog.labels.push_back(labels[entry.label]);
     if (!entry.group.empty()) catalog.groups.push_back(groups.emplace(entry.group, groups.size()).first->second);
   }
@@ -164,6 +171,20 @@ std::string loose_split_kind(std::string_view name) {
     if (!split_kind(word).empty()) return split_kind(word);
   }
   return "";
+}
+
+std::string find_split(const Strings& present, const std::string& typed, const std::string& source, const std::string& option) {
+  const auto match = std::ranges::find(present, split_kind(typed).empty() ? folded(typed) : split_kind(typed), folded);
+  if (match != present.end()) return *match;
+  throw Error(option, sformat("{} has no split '{}'", source, typed),
+              present.empty() ? sformat("leave {} out: this data has no splits", option)
+                              : suggestion(typed, present) + "choose from " + joined(present, ", ") + (option == "--split" ? ", all" : ""));
+}
+
+std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows) {
+  Catalog catalog = whole.catalog().subset(rows);
+  catalog.skipped.clear();
+  return std::make_unique<Subset>(std::move(catalog), whole, std::move(rows));
 }
 
 void DataOptions::describe(Fields& fields) {

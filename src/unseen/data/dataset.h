@@ -47,4 +47,10 @@ struct DataOptions {
 /// `source` is a folder of classes or splits, a list file, or arrays (IDX, NumPy, CIFAR).
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed);
 
+/// Some rows of `whole`, in order. It must outlive the result, and what it skipped stays its own.
+std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows);
+
+/// Which of the `present` splits of `source` the user means by `typed`, in `option`.
+std::string find_split(const Strings& present, const std::string& typed, const std::string& source, const std::string& option);
+
 }  // namespace unseen

@@ -65,7 +65,7 @@ at::Tensor Recipe::normalise(const at::Tensor& framed) const {
 }
 
 std::string Recipe::describe() const {
-  const char* method = std::array{"nearest", "bilinear", "bicubic"}[static_cast<size_t>(filter)];
+  const char* method = name_of(filter);
   std::string text = squash.height > 0  ? sformat("resize to {} x {} ({})", squash.width, squash.height, method)
                      : shorter_side > 0 ? sformat("shorter side {} ({})", shorter_side, method)
                                         : "no resize";

@@ -62,6 +62,20 @@ Features read_features(const fs::path& path, const Safetensors& file) {
 
 }  // namespace
 
+std::vector<at::Tensor> Features::values() const {
+  std::vector<at::Tensor> all(layers.size());
+  std::ranges::transform(layers, all.begin(), &LayerFeatures::values);
+  return all;
+}
+
+void Features::drop_redundant_embedding() {
+  const std::string pool = origin.value("pool", "");
+  if (layers.size() > 1 && layers.back().name == embedding_name &&
+      (pool == "mean" || pool == "first" || layers.back().values.equal(layers.end()[-2].values))) {
+    layers.pop_back();
+  }
+}
+
 void require_finite(const at::Tensor& values, const std::string& layer, const Strings& names) {
   if (all_finite(values)) return;
   int64_t row = 0;

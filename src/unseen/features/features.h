@@ -5,6 +5,7 @@
 
 #include "unseen/core/json.h"
 #include "unseen/data/catalog.h"
+#include "unseen/metrics/labels.h"
 
 namespace unseen {
 
@@ -21,7 +22,15 @@ struct Features {
   std::vector<LayerFeatures> layers;
   at::Tensor logits;             ///< Undefined if the model has no head.
   Json origin = Json::object();  ///< The model, preprocessing, pooling and precision that made them.
+
+  /// Of each layer.
+  std::vector<at::Tensor> values() const;
+  /// Drops the embedding where it is no further step in depth. Beside layers that are pooled in another way, it would
+  /// pass a change of pooling off as one; and a convolutional network's head reads its last stage as it is.
+  void drop_redundant_embedding();
 };
+
+inline Labels labels_of(const Catalog& catalog) { return Labels(catalog.labels, catalog.groups); }
 
 /// Throws if a value is NaN or infinite, naming the layer and the first such row. `names` are those of the rows.
 void require_finite(const at::Tensor& values, const std::string& layer, const Strings& names);

@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "unseen/core/format.h"
-#include "unseen/data/batch.h"
 #include "unseen/features/precision_check.h"
 
 namespace unseen {
@@ -27,6 +26,7 @@ struct Sweep {
   const Extractor& extract;
   const Dataset& data;
   const std::vector<at::Tensor>& store;
+  const Framing& framing;
   const PassOptions& options;
   const Runtime& runtime;
 
@@ -45,7 +45,7 @@ struct Sweep {
       const int64_t first = job * options.batch_size;
       const int64_t count = std::min(options.batch_size, total - first);
       const Batch batch =
-          load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe, options.strict);
+          load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe, options.strict, framing);
       if (!batch.rows.empty()) keep(batch.rows, extract(batch.tensors.at("image"), precision));
       progress.advance(count);
       const std::scoped_lock lock(mutex);
@@ -90,7 +90,7 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
           {"pooling", listed(methods)},
           {"precision", ops::name_of(choice.precision)},
           {"precision_reason", choice.reason},
-          {"device", "cpu"}};
+          {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
 }
 
 }  // namespace
@@ -98,20 +98,25 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
 void PassOptions::describe(Fields& fields) {
   fields.add("precision", &precision, "Of the network's products; auto is bf16 where it is faster and agrees with fp32")
       .one_of({"auto", "fp32", "bf16"});
-  fields.add("device", &device, "Where the network runs").one_of({"auto", "cpu"});
-  fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
+  fields.add("device", &device, "Where the network runs; auto is the CPU").one_of({"auto", "cpu", "cuda"});
+  // A command that trains has a batch size of its own.
+  if (!fields.has("batch_size")) fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
   fields.add("strict", &strict, "Fail on an image that cannot be used, rather than skip it");
   fields.add("no_cache", &no_cache, "Reuse no features from earlier runs; none are kept in any case");
+}
+
+void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {
+  if (options.strict && !catalog.skipped.empty()) {
+    throw Error(catalog.skipped.front().name, catalog.skipped.front().reason,
+                catalog.skipped.front().remedy + "; without --strict it is skipped");
+  }
 }
 
 Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
                   const Runtime& runtime) {
   const ModelInfo& info = model.info();
   const Catalog& catalog = data.catalog();
-  if (options.strict && !catalog.skipped.empty()) {
-    throw Error(catalog.skipped.front().name, catalog.skipped.front().reason,
-                catalog.skipped.front().remedy + "; without --strict it is skipped");
-  }
+  require_nothing_skipped(catalog, options);
   Extractor extract = {&model, request.layers};
   const bool with_logits = request.logits && !info.classes.empty();
   if (with_logits)
@@ -121,7 +126,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   const std::vector<at::Tensor> store = allocate(extract, catalog.size(), /*on_disk=*/bytes > request.memory_budget);
   PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime);
 
-  const Sweep sweep = {extract, data, store, options, runtime};
+  const Sweep sweep = {extract, data, store, request.framing, options, runtime};
   auto [kept, skipped, changes] =
       sweep(first_indices(catalog.size()), choice.precision,
             sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes))));

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "unseen/core/runtime.h"
-#include "unseen/data/dataset.h"
+#include "unseen/data/batch.h"
 #include "unseen/features/features.h"
 #include "unseen/features/pooling.h"
 
@@ -25,8 +25,12 @@ struct PassRequest {
   bool logits = false;  ///< If the model has a head.
   /// Run an image again in fp32 if its two largest logits are so close that rounding could have swapped them.
   bool settle_close_calls = false;
+  Framing framing;  ///< If not the recipe's own.
   int64_t memory_budget = int64_t{1} << 30;  ///< More bytes of features than this are kept in a temporary file.
 };
+
+/// Under `strict`, throws for the first sample that was set aside when the data was listed.
+void require_nothing_skipped(const Catalog& catalog, const PassOptions& options);
 
 /// Runs the model once over the data. Each thread decodes a batch, runs it and pools it, so that neither images nor
 /// activations pile up.

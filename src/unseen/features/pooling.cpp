@@ -32,7 +32,7 @@ void PooledLayer::tap(Taps& taps, at::Tensor& pooled) const {
       const at::Tensor positions = layer_.layout == Layout::map ? ops::as_positions(x) : x;
       vectors = takes_first_ ? positions.select(1, 0) : ops::mean_positions(positions.slice(1, layer_.special_tokens));
     }
-    pooled = vectors.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+    pooled = vectors.to(at::kCPU, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
   };
   taps.want(layer_.name, receive, takes_first_);
 }

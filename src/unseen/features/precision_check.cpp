@@ -47,7 +47,7 @@ std::vector<at::Tensor> outputs_at(Precision precision, const Extractor& extract
 PrecisionChoice choose_precision(const std::string& asked, const Extractor& extract, const Dataset& data,
                                  const Runtime& runtime) {
   if (asked == "fp32") return {Precision::fp32, "as asked"};
-  if (!ops::has_fast_bf16()) {
+  if (extract.model->info().device.is_cpu() && !ops::has_fast_bf16()) {
     if (asked == "bf16") throw Error("--precision bf16", "this CPU has no bf16 instructions", "use auto or fp32");
     return {Precision::fp32, "this CPU has no bf16 instructions"};
   }

@@ -50,6 +50,31 @@ at::Tensor read_tensor(const fs::path& path, const Mapping& file, size_t data_st
   return mapped_tensor(file, data_start + begin, shape, type->second);
 }
 
+/// `path` is for messages.
+void serialise(const fs::path& path, const Safetensors& content, const std::function<void(std::string_view)>& write) {
+  // Wider types first, so that every tensor is aligned.
+  std::vector<std::pair<std::string, at::Tensor>> tensors(content.tensors.begin(), content.tensors.end());
+  std::ranges::stable_sort(tensors, std::greater(), [](const auto& named) { return named.second.element_size(); });
+  Json header = {{"__metadata__", content.metadata}};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* type = std::ranges::find(types, tensor.scalar_type(), &TypeName::second);
+    TORCH_CHECK(type != types.end());
+    header[name] = {
+        {"dtype", type->first}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
+    offset += tensor.nbytes();
+  }
+  std::string text = dump_json(header);
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  if (text.size() > largest_header) {
+    throw Error(path, "its header would pass the format's limit of 100 MB", "write the data in several parts");
+  }
+  const auto length = std::bit_cast<std::array<char, 8>>(static_cast<uint64_t>(text.size()));
+  write({length.data(), length.size()});
+  write(text);
+  for (const auto& [name, tensor] : tensors) write(bytes_of(tensor.cpu().contiguous()));
+}
+
 }  // namespace
 
 Safetensors read_safetensors(const fs::path& path) {
@@ -77,32 +102,15 @@ Safetensors read_safetensors(const fs::path& path) {
 }
 
 void write_safetensors(const fs::path& path, const Safetensors& content) {
-  // Wider types first, so that every tensor is aligned.
-  std::vector<std::pair<std::string, at::Tensor>> tensors(content.tensors.begin(), content.tensors.end());
-  std::ranges::stable_sort(tensors, std::greater(), [](const auto& named) { return named.second.element_size(); });
-  Json header = {{"__metadata__", content.metadata}};
-  size_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const auto* type = std::ranges::find(types, tensor.scalar_type(), &TypeName::second);
-    TORCH_CHECK(type != types.end());
-    header[name] = {
-        {"dtype", type->first}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
-    offset += tensor.nbytes();
-  }
-  std::string text = dump_json(header);
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  if (text.size() > largest_header) {
-    throw Error(path, "its header would pass the format's limit of 100 MB", "write the data in several parts");
-  }
-  const auto length = std::bit_cast<std::array<char, 8>>(static_cast<uint64_t>(text.size()));
   AtomicFile file(path);
-  file.write({length.data(), length.size()});
-  file.write(text);
-  for (const auto& [name, tensor] : tensors) {
-    const at::Tensor plain = tensor.contiguous();
-    file.write({static_cast<const char*>(plain.data_ptr()), plain.nbytes()});
-  }
+  serialise(path, content, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
+}
+
+std::string safetensors_bytes(const Safetensors& content) {
+  std::string all;
+  serialise({}, content, [&](std::string_view bytes) { all += bytes; });
+  return all;
 }
 
 }  // namespace unseen

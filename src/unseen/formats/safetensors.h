@@ -19,5 +19,7 @@ struct Safetensors {
 Safetensors read_safetensors(const fs::path& path);
 
 void write_safetensors(const fs::path& path, const Safetensors& content);
+/// What `write_safetensors` would write.
+std::string safetensors_bytes(const Safetensors& content);
 
 }  // namespace unseen

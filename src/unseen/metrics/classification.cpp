@@ -27,6 +27,12 @@ std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, 
   return predictions;
 }
 
+std::vector<double> right_within(const std::vector<Prediction>& predictions, int64_t top) {
+  std::vector<double> flags(predictions.size());
+  std::ranges::transform(predictions, flags.begin(), [&](const Prediction& row) { return row.truth_rank <= top; });
+  return flags;
+}
+
 Rate accuracy(const std::vector<double>& right, const Labels& labels) {
   const Estimate share = mean_of(right);
   const auto count = static_cast<double>(labels.size());

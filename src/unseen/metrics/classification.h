@@ -17,6 +17,9 @@ struct Prediction {
 /// `logits` is [rows, outputs]. Only the `allowed` outputs compete; they are in order, and include every truth.
 std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, const Indices& allowed);
 
+/// 1 for each row whose class is among the `top` outputs, else 0.
+std::vector<double> right_within(const std::vector<Prediction>& predictions, int64_t top);
+
 struct Rate {
   double value = 0;
   Interval interval;

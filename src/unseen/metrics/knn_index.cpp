@@ -19,6 +19,13 @@ Indices neighbour_counts(const Labels& labels) {
   return counts;
 }
 
+Indices chosen_counts(const Labels& labels, int64_t fixed_k) {
+  if (fixed_k == 0) return neighbour_counts(labels);
+  Indices counts = gathered(histogram(labels.groups, labels.group_count), labels.groups);
+  for (int64_t& count : counts) count = std::min(fixed_k, labels.size() - count);
+  return counts;
+}
+
 /// The k-th smallest value. A sample brackets it first, so that only a small part of the values need be ordered.
 float kth_smallest(const std::vector<float>& values, int64_t k, std::vector<float>& scratch) {
   const int64_t count = std::ssize(values);
@@ -53,9 +60,9 @@ float kth_smallest(const std::vector<float>& values, int64_t k, std::vector<floa
 
 }  // namespace
 
-Estimate knn_index(const at::Tensor& x, const Labels& labels) {
+Estimate knn_index(const at::Tensor& x, const Labels& labels, int64_t fixed_k) {
   const int64_t count = labels.size();
-  const Indices ks = neighbour_counts(labels);
+  const Indices ks = chosen_counts(labels, fixed_k);
   TORCH_CHECK(count == x.size(0) && std::ranges::min(ks) > 0);
   const std::vector<Indices> groups = labels.rows_by_group();
   const std::vector<int32_t> classes(labels.classes.begin(), labels.classes.end());
@@ -90,7 +97,7 @@ Estimate knn_index(const at::Tensor& x, const Labels& labels) {
     // A row also moves the index by being a neighbour. One more of it among the nearest would push out a row from the
     // edge, where `edge_rate` are hits; one more of it in the query's class would raise k, and let one in.
     const auto edge_rate = static_cast<float>(edge_hits) / static_cast<float>(on_edge);
-    const float raises_k = edge_rate - static_cast<float>(scores[query]);
+    const float raises_k = fixed_k > 0 ? 0 : edge_rate - static_cast<float>(scores[query]);
     const auto partly = static_cast<float>(edge_weight);
     const auto share = static_cast<float>(1 / k);
     for (int64_t i = 0; i < count; ++i) {
@@ -104,6 +111,13 @@ Estimate knn_index(const at::Tensor& x, const Labels& labels) {
   Estimate index = mean_of(scores);
   for (int64_t i = 0; i < count; ++i) index.influence[i] += as_neighbour[i];
   return index;
+}
+
+double knn_index_ceiling(const Labels& labels, int64_t fixed_k) {
+  const Indices classmates = neighbour_counts(labels);
+  std::vector<double> shares(labels.size());
+  std::ranges::transform(classmates, chosen_counts(labels, fixed_k), shares.begin(), [](double found, double k) { return std::min(found / k, 1.0); });
+  return mean_of(shares).value;
 }
 
 double chance_knn_index(const Labels& labels) {

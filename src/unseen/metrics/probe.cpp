@@ -107,6 +107,11 @@ at::Tensor Probe::design(const at::Tensor& x) const {
 
 Indices Probe::predict(const at::Tensor& x) const { return to_vector<int64_t>(design(x).mm(weights_.t()).argmax(1)); }
 
+std::pair<at::Tensor, at::Tensor> Probe::as_affine() const {
+  const at::Tensor weight = weights_.slice(1, 0, -1) * scale_;
+  return {weight, weights_.select(1, -1) - weight.to(at::kDouble).mv(mean_.to(at::kDouble)).to(at::kFloat)};
+}
+
 Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices& folds) {
   std::vector<double> correct(labels.size());
   for (int64_t fold = 0; fold <= std::ranges::max(folds); ++fold) {
@@ -119,8 +124,11 @@ Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices
   }
   // Each row also trains the other folds' probes, which the binomial variance leaves out. On disjoint samples of real
   // features the variance is about half as large again.
-  Estimate accuracy = mean_of(correct);
-  for (double& influence : accuracy.influence) influence *= std::sqrt(1.5);
+  const Indices tested = indices_where(labels.size(), [&](int64_t row) { return folds[row] >= 0; });
+  const Estimate among_tested = mean_of(gathered(correct, tested));
+  const double weight = std::sqrt(1.5) * labels.size() / std::ssize(tested);
+  Estimate accuracy = {among_tested.value, std::vector<double>(labels.size())};
+  for (size_t i = 0; i < tested.size(); ++i) accuracy.influence[tested[i]] = among_tested.influence[i] * weight;
   return accuracy;
 }
 

@@ -12,6 +12,8 @@ class Probe {
   Probe(const at::Tensor& x, const Indices& classes, int64_t class_count);
 
   Indices predict(const at::Tensor& x) const;
+  /// The same classifier on features as they are: a weight, [classes, width], and a bias.
+  std::pair<at::Tensor, at::Tensor> as_affine() const;
 
  private:
   /// Standardised, with a column of ones for the intercept.
@@ -22,7 +24,8 @@ class Probe {
   at::Tensor weights_;  ///< [classes, width + 1]
 };
 
-/// Accuracy when each fold is predicted by a probe that was fitted, and standardised, on the others.
+/// Accuracy when each fold is predicted by a probe that was fitted, and standardised, on the others. Rows of
+/// fold -1 are fitted to, and never predicted.
 Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices& folds);
 
 /// The accuracy of always naming the largest class.

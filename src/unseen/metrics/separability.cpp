@@ -1,5 +1,7 @@
 #include "unseen/metrics/separability.h"
 
+#include <numeric>
+
 #include "unseen/metrics/knn_index.h"
 #include "unseen/metrics/nmi.h"
 #include "unseen/metrics/probe.h"
@@ -15,7 +17,7 @@ struct Trial {
   Indices kept;  ///< Positions among the rows that were offered.
   Labels labels;
   Indices folds;
-  int64_t restarts = 0;
+  const SeparabilityOptions* options = nullptr;
   uint64_t seed = 0;
   std::vector<Estimate> estimates;
   std::vector<LayerScore> scores;
@@ -30,7 +32,7 @@ struct Index {
 };
 
 Estimate score_nmi(const at::Tensor& x, const Trial& trial, Json& details) {
-  const std::vector<Clustering> restarts = kmeans(x, trial.labels.class_count, trial.restarts, trial.seed);
+  const std::vector<Clustering> restarts = kmeans(x, std::clamp(trial.options->clusters, trial.labels.class_count, trial.labels.size()), trial.options->restarts, trial.seed);
   details["inertia"] = restarts.front().inertia;
   for (const Clustering& restart : restarts)
     details["restarts"].push_back(nmi(restart.clusters, trial.labels.classes).value);
@@ -47,13 +49,24 @@ const std::vector<Index>& indices() {
         "The share of an image's nearest neighbours that are of its class, with k = class size - 1"},
        2,
        chance_knn_index,
-       [](const at::Tensor& x, const Trial& trial, Json&) { return knn_index(x, trial.labels); }},
+       [](const at::Tensor& x, const Trial& trial, Json&) { return knn_index(x, trial.labels, trial.options->neighbours); }},
       {{"probe", "probe accuracy", "The accuracy of a linear classifier on images that it was not fitted to"},
        2,
        chance_accuracy,
        [](const at::Tensor& x, const Trial& trial, Json&) { return probe_accuracy(x, trial.labels, trial.folds); },
        /*uses_folds=*/true}};
   return all;
+}
+
+Indices probe_folds(const Labels& labels, const SeparabilityOptions& options, uint64_t seed) {
+  if (!options.probe_split) return assign_folds(labels, options.folds, Random(seed, "folds"));
+  const auto [fitted, tested] = *options.probe_split;
+  const int64_t unit = std::gcd(fitted, tested);
+  const int64_t parts = (fitted + tested) / unit;
+  Indices folds = assign_folds(labels, parts, Random(seed, "folds"));
+  // Spread over the parts, since the first ones fill up first.
+  for (int64_t& fold : folds) fold = fold * (tested / unit) % parts < tested / unit ? 0 : -1;
+  return folds;
 }
 
 Indices small_classes(const Labels& labels, int64_t least_groups) {
@@ -69,12 +82,17 @@ void SeparabilityOptions::describe(Fields& fields) {
   fields.add("rank_by", &rank_by, "The index that names the best layer").one_of(names);
   fields.add("restarts", &restarts, "k-means restarts").between(1, 1000);
   fields.add("folds", &folds, "Cross-validation folds of the probe").between(2, 100);
+  fields.add("neighbours", &neighbours, "A fixed k for the kNN index; by default each class's size - 1");
 }
 
 std::vector<IndexInfo> separability_indices() {
   std::vector<IndexInfo> infos(indices().size());
   std::ranges::transform(indices(), infos.begin(), &Index::info);
   return infos;
+}
+
+IndexInfo separability_index(const std::string& name) {
+  return std::ranges::find(indices(), name, [](const Index& index) { return index.info.name; })->info;
 }
 
 bool can_score(const Labels& labels) { return labels.class_count - std::ssize(small_classes(labels, 2)) >= 2; }
@@ -85,11 +103,16 @@ Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& 
   const auto plan = [&](const Index& index, const Indices& offered) {
     const Labels among = labels.subset(offered);
     const Indices groups = among.groups_per_class();
-    const Indices kept = gathered(offered, indices_where(among.size(), [&](int64_t i) {
+    Indices kept = gathered(offered, indices_where(among.size(), [&](int64_t i) {
                                     return groups[among.classes[i]] >= index.least_groups;
                                   }));
-    Trial trial = {&index, kept, labels.subset(kept), {}, options.restarts, runtime.seed};
-    trial.folds = assign_folds(trial.labels, options.folds, Random(runtime.seed, "folds"));
+    if (index.uses_folds && options.probe_split) {
+      Random(runtime.seed, "probe split").shuffle(kept);
+      kept.resize(std::min<size_t>(kept.size(), options.probe_split->at(0) + options.probe_split->at(1)));
+      std::ranges::sort(kept);
+    }
+    Trial trial = {&index, kept, labels.subset(kept), {}, &options, runtime.seed};
+    trial.folds = probe_folds(trial.labels, options, runtime.seed);
     trial.estimates.resize(depth);
     trial.scores.resize(depth);
     return trial;
@@ -140,6 +163,7 @@ Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& 
     const double alpha = usual_alpha / static_cast<double>(depth);
     curve.beats_chance =
         confidence_interval(trial.estimates[curve.ranking.best], trial.labels, alpha).low > curve.chance;
+    if (curve.name == "knn") curve.ceiling = knn_index_ceiling(trial.labels, options.neighbours);
     if (!index.uses_folds) continue;
     for (size_t i = 0; i < trial.kept.size(); ++i) result.folds[trial.kept[i]] = trial.folds[i];
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,10 @@ struct SeparabilityOptions {
   std::string rank_by = "knn";
   int64_t restarts = 20;
   int64_t folds = 5;
+  int64_t neighbours = 0;
+  // For matching published tables, and not on offer by themselves.
+  int64_t clusters = 0;                               ///< K, if not the number of classes.
+  std::optional<std::array<int64_t, 2>> probe_split;  ///< In place of folds: rows to fit to, and rows to test on.
 
   void describe(Fields& fields);
 };
@@ -33,6 +38,7 @@ struct IndexCurve {
   Indices left_out;  ///< The classes that are too small for it.
   std::vector<LayerScore> layers;
   Ranking ranking;
+  double ceiling = 1;  ///< What perfect separation scores.
   bool beats_chance = false;  ///< The best layer does, allowing for its being the best of many.
 };
 
@@ -64,7 +70,10 @@ struct IndexInfo {
   std::string name;
   std::string title;
   std::string meaning;
+
+  std::string short_title() const { return title.substr(0, title.find(' ')); }
 };
 std::vector<IndexInfo> separability_indices();
+IndexInfo separability_index(const std::string& name);
 
 }  // namespace unseen

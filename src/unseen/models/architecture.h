@@ -21,6 +21,19 @@ class Backbone {
   virtual at::Tensor forward(const at::Tensor& pixels, Taps& taps) const = 0;
 };
 
+/// `layer.<layer>`, or `layer.<layer>.block.<block>` if that is not 0.
+struct CutPoint {
+  int64_t layer = 0;
+  int64_t block = 0;
+};
+
+/// Where a library keeps the parts of a checkpoint that fine-tuning or cutting replaces.
+struct Storage {
+  std::string head = "classifier";
+  std::string final_norm;        ///< Between the last layer and the embedding, if there is one.
+  bool head_holds_norm = false;  ///< If so, a checkpoint without a head lacks the norm too.
+};
+
 /// One way in which a family of networks is stored.
 struct Architecture {
   std::string library;  ///< "transformers" or "timm".
@@ -30,7 +43,11 @@ struct Architecture {
   std::string example;
   /// Builds the network for inputs of that size, and leaves the head, if there is one, under the key "classifier".
   std::unique_ptr<Backbone> (*load)(const Config&, const Weights&, Size input);
+  Storage storage;
+  /// Edits a config so that its network ends at that point. False, or null, if no config can say so.
+  bool (*cut)(ParsedJson& config, CutPoint point) = nullptr;
   std::string pooling = "avg";  ///< The `global_pool` that a timm config must have.
+  Strings model_arguments;      ///< The `model_args` of a timm config that `load` honours.
 };
 
 const std::vector<Architecture>& architectures();

@@ -2,7 +2,9 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/max_pool2d.h>
 
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
+#include "unseen/ops/training.h"
 
 namespace unseen {
 namespace {
@@ -56,15 +58,16 @@ struct Parts {
   }
 
   /// Only the first block of a stage projects its shortcut.
-  Step block(const Weights& w, int64_t inputs, int64_t outputs, bool is_first, int64_t stride, int64_t dilation) const {
+  Step block(const Weights& w, int64_t inputs, int64_t outputs, bool is_first, int64_t stride, int64_t dilation, double drop_rate) const {
     const int64_t inside = round_width(static_cast<double>(outputs) / 4);
     const Step conv1 = conv(w / "conv1", inputs, inside, 1);
     const Step conv2 = conv(w / "conv2", inside, inside, 3, stride, preactivation ? 1 : dilation);
     const Step conv3 = conv(w / "conv3", inside, outputs, 1);
+    const Step drop = [drop_rate](const at::Tensor& x) { return ops::drop_path(x, drop_rate); };
     Step shortcut = is_first ? conv(w / "downsample.conv", inputs, outputs, 1, stride) : Step();
     if (preactivation) {
       return [first = norm(w / "norm1", inputs), shortcut,
-              path = chained({conv1, norm(w / "norm2", inside), conv2, norm(w / "norm3", inside), conv3})](
+              path = chained({conv1, norm(w / "norm2", inside), conv2, norm(w / "norm3", inside), conv3, drop})](
                  const at::Tensor& x) {
         const at::Tensor activated = first(x);
         return (shortcut ? shortcut(activated) : x).to(at::kFloat) + path(activated);
@@ -73,7 +76,7 @@ struct Parts {
     if (is_first) shortcut = chained({shortcut, norm(w / "downsample.norm", outputs, /*activates=*/false)});
     return [shortcut, after = activation,
             path = chained({conv1, norm(w / "norm1", inside), conv2, norm(w / "norm2", inside), conv3,
-                            norm(w / "norm3", outputs, /*activates=*/false)})](const at::Tensor& x) {
+                            norm(w / "norm3", outputs, /*activates=*/false), drop})](const at::Tensor& x) {
       return ops::activate(path(x) + (shortcut ? shortcut(x) : x), after);
     };
   }
@@ -101,6 +104,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
   int64_t total_stride = 4;
   int64_t dilation = 1;
+  DropRates drop_rates(config, depths);
   for (int64_t stage = 0; stage < std::ssize(depths); ++stage) {
     int64_t stride = stage == 0 ? 1 : 2;
     if (total_stride >= config.count("output_stride", 32)) dilation *= std::exchange(stride, 1);
@@ -111,7 +115,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
                                 i == 0 ? stride : 1,
                                 i > 0          ? dilation
                                 : dilation > 2 ? 2
-                                               : 1));
+                                               : 1, drop_rates.next()));
     }
     net.end_stage();
   }
@@ -121,6 +125,6 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
 }  // namespace
 
-Architecture bit() { return {"transformers", {"bit"}, "BiT", "Bit", "google/bit-50", load}; }
+Architecture bit() { return {"transformers", {"bit"}, "BiT", "Bit", "google/bit-50", load, {.head = "classifier.1", .final_norm = "norm"}, cut_residual_network}; }
 
 }  // namespace unseen

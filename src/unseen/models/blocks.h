@@ -23,9 +23,9 @@ struct FeedForward {
 
 /// Under the keys that ViT, Swin and CvT use in `transformers`.
 inline FeedForward load_feed_forward(const Weights& block, int64_t width, int64_t hidden, double epsilon,
-                                     ops::Activation activation) {
+                                     ops::Activation activation, double drop_rate = 0) {
   return {(block / "layernorm_after").layer_norm(width, epsilon), (block / "intermediate.dense").linear(width, hidden),
-          (block / "output.dense").linear(hidden, width), activation};
+          (block / "output.dense").linear(hidden, width).dropped_at(drop_rate), activation};
 }
 
 /// Several projections of one input, as one product.

@@ -19,6 +19,7 @@ class Config {
   /// `file` is for messages.
   Config(fs::path file, ParsedJson json) : file_(std::move(file)), json_(std::move(json)) {}
 
+  const ParsedJson& json() const { return json_; }
   bool has(const std::string& key) const;
   const ParsedJson& raw(const std::string& key) const { return json_.at(key); }
   Config section(const std::string& key) const;

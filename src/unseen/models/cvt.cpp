@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
@@ -39,14 +40,14 @@ Stages::Step load_projection(const Weights& w, const std::string& name, const St
       };
 }
 
-Stages::Step load_attention(const Weights& block, const StageShape& shape) {
+Stages::Step load_attention(const Weights& block, const StageShape& shape, double drop_rate) {
   const Weights w = block / "attention.attention";
   const ops::AttentionOptions options = {shape.heads, 1 / std::sqrt(shape.width)};  // By the whole width, not a head's.
   return
       [norm = (block / "layernorm_before").layer_norm(shape.width, epsilon),
        query = load_projection(w, "query", shape, shape.query), key = load_projection(w, "key", shape, shape.key_value),
        value = load_projection(w, "value", shape, shape.key_value),
-       project = (block / "attention.output.dense").linear(shape.width, shape.width), options](const at::Tensor& x) {
+       project = (block / "attention.output.dense").linear(shape.width, shape.width).dropped_at(drop_rate), options](const at::Tensor& x) {
         const at::Tensor normed = norm(x);
         return project(ops::attention(query(normed), key(normed), value(normed), options), /*residual=*/x);
       };
@@ -90,9 +91,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       return token.defined() ? at::cat({token.expand({x.size(0), -1, -1}), tokens}, 1) : tokens;
     });
     const int64_t hidden = scaled(width, config.per_stage<double>("mlp_ratio", stages, {4, 4, 4})[s]);
+    DropRates drop_rates(config.per_stage<double>("drop_path_rate", stages, {0, 0, 0.1})[s], depths[s]);
     for (int64_t i = 0; i < depths[s]; ++i) {
-      net.add(load_attention(w / "layers" / i, shape));
-      net.add_block(load_feed_forward(w / "layers" / i, width, hidden, epsilon, ops::Activation::gelu));
+      const double drop_rate = drop_rates.next();
+      net.add(load_attention(w / "layers" / i, shape, drop_rate));
+      net.add_block(load_feed_forward(w / "layers" / i, width, hidden, epsilon, ops::Activation::gelu, drop_rate));
     }
     net.end_stage();
   }
@@ -107,8 +110,14 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       has_norm ? "after the final norm" : "what a head would read", input);
 }
 
+bool cut(ParsedJson& config, CutPoint point) {
+  // transformers looks up a stage's drop rate by the stage's number, in a list with one entry for each block.
+  return (point.block == 0 || point.block > point.layer) &&
+         keep_stages(config, point.layer + 1, point.block, {"depth", "embed_dim", "cls_token"});
+}
+
 }  // namespace
 
-Architecture cvt() { return {"transformers", {"cvt"}, "CvT", "ConvNext", "microsoft/cvt-21", load}; }
+Architecture cvt() { return {"transformers", {"cvt"}, "CvT", "ConvNext", "microsoft/cvt-21", load, {.final_norm = "layernorm", .head_holds_norm = true}, cut}; }
 
 }  // namespace unseen

@@ -1,4 +1,5 @@
 // DINOv2: Oquab et al. 2023, arXiv:2304.07193; with registers: Darcet et al. 2023, arXiv:2309.16588.
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/models/transformer.h"
 
@@ -26,7 +27,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
   return std::make_unique<VisionTransformer>(weights, shape, [&](const Weights& w) {
     const auto with_gain = [&](const char* name, int64_t inputs, const char* gain) {
-      return ops::Linear({(w / name).affine({shape.width, inputs})}, (w / gain).get("lambda1", shape.width));
+      return ops::Linear({(w / name).affine({shape.width, inputs})}, (w / gain).get("lambda1", shape.width)).dropped_at(config.get("drop_path_rate", 0.0));
     };
     const bool gate_apart = gated && w.has("mlp.up_proj.weight");  // As in a raw state dict of transformers 5.
     return TransformerBlock{
@@ -44,7 +45,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 }  // namespace
 
 Architecture dinov2() {
-  return {"transformers", {"dinov2", "dinov2_with_registers"}, "DINOv2", "Bit", "facebook/dinov2-small", load};
+  return {"transformers", {"dinov2", "dinov2_with_registers"}, "DINOv2", "Bit", "facebook/dinov2-small", load, {.final_norm = "layernorm"}, cut_transformer};
 }
 
 }  // namespace unseen

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "unseen/core/progress.h"
 #include "unseen/models/model_options.h"
 
 namespace unseen {
@@ -73,6 +72,10 @@ struct ModelInfo {
   std::vector<LayerInfo> layers;  ///< Shallowest first, ending with the embedding.
   HeadClasses classes;            ///< One per logit. Empty if there is no usable head,
   std::string why_no_head;        ///< for this reason.
+  c10::Device device = c10::kCPU;
+
+  /// Throws, naming the `option` that asked for it, if there is no such layer.
+  const LayerInfo& layer(const std::string& wanted, const std::string& option) const;
 };
 
 class Model {
@@ -83,8 +86,5 @@ class Model {
   /// `pixels` is a batch made by the recipe. May be called from several threads at once.
   virtual void forward(const at::Tensor& pixels, Taps& taps) const = 0;
 };
-
-/// `name` is a local folder, a file of weights or a Hugging Face id.
-std::unique_ptr<Model> open_model(const std::string& name, const ModelOptions& options, const ProgressSink& progress);
 
 }  // namespace unseen

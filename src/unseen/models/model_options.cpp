@@ -1,8 +1,5 @@
 #include "unseen/models/model_options.h"
 
-#include <charconv>
-#include <cmath>
-
 #include "unseen/core/format.h"
 #include "unseen/formats/class_names.h"
 #include "unseen/formats/table.h"
@@ -13,10 +10,9 @@ namespace {
 std::array<double, 3> parse_colour(const Strings& typed, const char* option, double least) {
   std::array<double, 3> colour{};
   for (size_t channel = 0; channel < colour.size(); ++channel) {
-    const std::string_view text = typed[channel % typed.size()];
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), colour[channel]);
+    colour[channel] = parse_number(typed[channel % typed.size()]).value_or(-1);
     const bool in_range = colour[channel] >= least && colour[channel] <= 1;
-    if (error != std::errc() || end != text.end() || !in_range || (typed.size() != 1 && typed.size() != 3)) {
+    if ( !in_range || (typed.size() != 1 && typed.size() != 3)) {
       throw Error(option,
                   sformat("'{}' is not one number or three, for pixels that run from 0 to 1", joined(typed, ",")),
                   "ImageNet's are --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225");

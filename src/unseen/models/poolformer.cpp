@@ -1,29 +1,31 @@
 // PoolFormer: Yu et al. 2022, "MetaFormer Is Actually What You Need for Vision", arXiv:2111.11418.
 #include <ATen/ops/avg_pool2d.h>
 
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/pool.h"
+#include "unseen/ops/training.h"
 
 namespace unseen {
 namespace {
 
-Stages::Step load_block(const Config& config, const Weights& w, int64_t width) {
+Stages::Step load_block(const Config& config, const Weights& w, int64_t width, double drop_rate) {
   const int64_t hidden = scaled(width, config.get("mlp_ratio", 4.0));
   const auto gain = [&](const char* name) {
-    return config.get("use_layer_scale", true) ? w.get(name, width) : at::empty({width}, at::kFloat).fill_(1);
+    return config.get("use_layer_scale", true) ? w.get(name, width) : at::Tensor();
   };
   const auto pointwise = [&](const char* name, int64_t inputs, int64_t outputs, const at::Tensor& scale) {
-    const auto [weight, bias] = (w / "output" / name).affine({outputs, inputs, 1, 1});
-    return ops::Linear({{weight.flatten(1), bias}}, scale);
+    return ops::Linear({(w / "output" / name).affine({outputs, inputs, 1, 1})}, scale);
   };
   return [norm1 = (w / "before_norm").group_norm(width, 1), window = config.count("pool_size", 3),
           mix_gain = gain("layer_scale_1"), norm2 = (w / "after_norm").group_norm(width, 1),
           expand = pointwise("conv1", width, hidden, {}), activation = config.activation("hidden_act", "gelu"),
-          contract = pointwise("conv2", hidden, width, gain("layer_scale_2"))](const at::Tensor& x) {
+          contract = pointwise("conv2", hidden, width, gain("layer_scale_2")).dropped_at(drop_rate), drop_rate](const at::Tensor& x) {
     const at::Tensor normed = norm1(x);
     const at::Tensor around =
         at::avg_pool2d(normed, window, /*stride=*/1, window / 2, /*ceil_mode=*/false, /*count_include_pad=*/false);
-    const at::Tensor mixed = x.to(at::kFloat).addcmul(around - normed, mix_gain.view({-1, 1, 1}));
+    const at::Tensor branch = ops::drop_path(around - normed, drop_rate);
+    const at::Tensor mixed = mix_gain.defined() ? x.to(at::kFloat).addcmul(branch, mix_gain.view({-1, 1, 1})) : x + branch;
     return ops::as_map(contract(expand(ops::as_grid(norm2(mixed)), activation), /*residual=*/ops::as_grid(mixed)));
   };
 }
@@ -36,12 +38,13 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   const Indices strides = config.counts("strides", {4, 2, 2, 2}, stages);
   const Indices paddings = config.per_stage("padding", stages, {2, 1, 1, 1});
   Stages net;
+  DropRates drop_rates(config, depths);
   for (int64_t s = 0; s < stages; ++s) {
     const Weights projection = weights / "encoder.patch_embeddings" / s / "projection";
     net.add(ops::Conv(projection.affine({widths[s], s == 0 ? 3 : widths[s - 1], kernels[s], kernels[s]}),
                       {strides[s], paddings[s]}));
     for (int64_t i = 0; i < depths[s]; ++i)
-      net.add_block(load_block(config, weights / "encoder.block" / s / i, widths[s]));
+      net.add_block(load_block(config, weights / "encoder.block" / s / i, widths[s], drop_rates.next()));
     net.end_stage();
   }
   // The final norm belongs to the classifier.
@@ -51,10 +54,14 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   return net.finish([norm](const at::Tensor& x) { return mean_of_map(norm(x)); }, "after the final norm", input);
 }
 
+bool cut(ParsedJson& config, CutPoint point) {
+  return keep_stages(config, point.layer + 1, point.block, {"depths", "hidden_sizes"}, "num_encoder_blocks");
+}
+
 }  // namespace
 
 Architecture poolformer() {
-  return {"transformers", {"poolformer"}, "PoolFormer", "PoolFormer", "sail/poolformer_s12", load};
+  return {"transformers", {"poolformer"}, "PoolFormer", "PoolFormer", "sail/poolformer_s12", load, {.final_norm = "norm", .head_holds_norm = true}, cut};
 }
 
 }  // namespace unseen

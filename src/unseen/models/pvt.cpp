@@ -2,6 +2,7 @@
 #include <ATen/ops/cat.h>
 
 #include "unseen/core/format.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
@@ -19,7 +20,7 @@ struct StageShape {
   bool qkv_bias = true;
 };
 
-Stages::Step load_attention(const Weights& block, const StageShape& shape) {
+Stages::Step load_attention(const Weights& block, const StageShape& shape, double drop_rate) {
   const Weights w = block / "attention.self";
   const int64_t width = shape.width;
   Stages::Step reduce = std::identity();
@@ -33,7 +34,7 @@ Stages::Step load_attention(const Weights& block, const StageShape& shape) {
   return [norm = (block / "layer_norm_1").layer_norm(width, shape.epsilon),
           query = (w / "query").linear(width, width, shape.qkv_bias),
           key_value = load_joined(w, {"key", "value"}, width, width, shape.qkv_bias),
-          project = (block / "attention.output.dense").linear(width, width), reduce,
+          project = (block / "attention.output.dense").linear(width, width).dropped_at(drop_rate), reduce,
           heads = shape.heads](const at::Tensor& x) {
     const at::Tensor normed = norm(x);
     const std::vector<at::Tensor> parts = key_value(reduce(normed)).chunk(2, -1);
@@ -54,6 +55,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   const double epsilon = config.get("layer_norm_eps", 1e-6);
 
   Stages net;
+  DropRates drop_rates(config, depths);
   Size grid = input;
   for (int64_t s = 0; s < stages; ++s) {
     const int64_t width = widths[s];
@@ -73,10 +75,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
         });
     for (int64_t i = 0; i < depths[s]; ++i) {
       const Weights w = weights / "encoder.block" / s / i;
+      const double drop_rate = drop_rates.next();
       const int64_t hidden = scaled(width, ratios[s]);
-      net.add(load_attention(w, {width, heads[s], reductions[s], grid.height, epsilon, config.get("qkv_bias", true)}));
+      net.add(load_attention(w, {width, heads[s], reductions[s], grid.height, epsilon, config.get("qkv_bias", true)}, drop_rate));
       net.add(FeedForward{(w / "layer_norm_2").layer_norm(width, epsilon), (w / "mlp.dense1").linear(width, hidden),
-                          (w / "mlp.dense2").linear(hidden, width), config.activation("hidden_act", "gelu")});
+                          (w / "mlp.dense2").linear(hidden, width).dropped_at(drop_rate), config.activation("hidden_act", "gelu")});
       net.end_layer(sformat("stage {}, block {}", s + 1, i + 1));
     }
   }
@@ -88,8 +91,17 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   return net.finish([](const at::Tensor& x) { return x.select(1, 0); }, "the class token after the final norm", input);
 }
 
+/// The last stage, whichever it is, gains a class token, so only that stage can be cut.
+bool cut(ParsedJson& config, CutPoint point) {
+  const Indices depths = config.value("depths", Indices());
+  if (depths.empty()) return false;
+  const int64_t blocks = point.layer + 1 - std::accumulate(depths.begin(), depths.end() - 1, int64_t{0});
+  config["depths"].back() = blocks;
+  return blocks > 0 && blocks <= depths.back();
+}
+
 }  // namespace
 
-Architecture pvt() { return {"transformers", {"pvt"}, "PVT", "Pvt", "Zetatech/pvt-tiny-224", load}; }
+Architecture pvt() { return {"transformers", {"pvt"}, "PVT", "Pvt", "Zetatech/pvt-tiny-224", load, {.final_norm = "encoder.layer_norm"}, cut}; }
 
 }  // namespace unseen

@@ -1,5 +1,6 @@
 // ResNet: He et al. 2016, arXiv:1512.03385. Wide: Zagoruyko and Komodakis 2016. ResNeXt: Xie et al. 2017.
 #include "unseen/core/format.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/pool.h"
 
@@ -128,10 +129,10 @@ std::unique_ptr<Backbone> load_timm(const Config& config, const Weights& weights
 
 }  // namespace
 
-Architecture resnet() { return {"transformers", {"resnet"}, "ResNet", "ConvNext", "microsoft/resnet-50", load}; }
+Architecture resnet() { return {"transformers", {"resnet"}, "ResNet", "ConvNext", "microsoft/resnet-50", load, {.head = "classifier.1"}, cut_residual_network}; }
 
 Architecture timm_resnet() {
-  return {"timm", keys_of(timm_shapes()), "ResNet", "", "timm/resnet18.a1_in1k", load_timm};
+  return {"timm", keys_of(timm_shapes()), "ResNet", "", "timm/resnet18.a1_in1k", load_timm, {.head = "fc"}};
 }
 
 }  // namespace unseen

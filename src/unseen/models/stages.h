@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <vector>
 
 #include "unseen/models/architecture.h"
@@ -47,6 +48,20 @@ class Stages final : public Backbone {
 
 /// The mean of a map over its positions.
 at::Tensor mean_of_map(const at::Tensor& map);
+
+/// The rates of stochastic depth, which rise evenly from 0 at the first of `blocks` to `last_rate`.
+class DropRates {
+ public:
+  DropRates(double last_rate, int64_t blocks) : step_(last_rate / static_cast<double>(std::max<int64_t>(blocks - 1, 1))) {}
+  DropRates(const Config& config, const Indices& depths, double usual = 0)
+      : DropRates(config.get("drop_path_rate", usual), std::accumulate(depths.begin(), depths.end(), int64_t{0})) {}
+
+  double next() { return step_ * blocks_++; }
+
+ private:
+  double step_;
+  int blocks_ = 0;
+};
 
 /// The width of a hidden layer that a config gives as a ratio.
 inline int64_t scaled(int64_t width, double ratio) { return static_cast<int64_t>(static_cast<double>(width) * ratio); }

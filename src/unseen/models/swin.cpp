@@ -2,6 +2,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "unseen/core/format.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
@@ -54,22 +55,22 @@ struct Windows {
 };
 
 Stages::Step load_attention(const Config& config, const Weights& w, const Windows& windows, int64_t width,
-                            int64_t heads) {
+                            int64_t heads, double drop_rate) {
   const int64_t offsets = 2 * config.count("window_size", 7) - 1;
   const at::Tensor table = w.get("attention.self.relative_position_bias_table", {offsets * offsets, heads});
   return [norm = (w / "layernorm_before").layer_norm(width, config.get("layer_norm_eps", 1e-5)),
           qkv =
               load_joined(w / "attention.self", {"query", "key", "value"}, width, width, config.get("qkv_bias", true)),
-          project = (w / "attention.output.dense").linear(width, width), biases = ops::PackedWeights({table}), table,
+          project = (w / "attention.output.dense").linear(width, width).dropped_at(drop_rate), biases = ops::PackedWeights({table}), table,
           windows, heads](const at::Tensor& x) {
     const ops::PackedWeights::Value bias = biases.get([&] {
-      const at::Tensor by_head = table.index_select(0, windows.relative).t().unflatten(1, {windows.area, windows.area});
-      return ops::PackedWeights::Value{.bias = (windows.mask + by_head).contiguous()};
+      const at::Tensor by_head = table.index_select(0, windows.relative.to(x.device())).t().unflatten(1, {windows.area, windows.area});
+      return ops::PackedWeights::Value{.bias = (windows.mask.to(x.device()) + by_head).contiguous()};
     });
     const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(norm(x), {0, 0, 0, 1}) : norm(x);
-    const auto parts = qkv(tokens.index_select(1, windows.gather).view({-1, windows.area, x.size(2)})).chunk(3, -1);
+    const auto parts = qkv(tokens.index_select(1, windows.gather.to(x.device())).view({-1, windows.area, x.size(2)})).chunk(3, -1);
     const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias.bias});
-    return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, windows.scatter), /*residual=*/x);
+    return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, windows.scatter.to(x.device())), /*residual=*/x);
   };
 }
 
@@ -89,7 +90,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   weights.rename(R"(relative_position_bias\.)", "self.");
   weights.ignore(R"(^decoder\.|(mask_token|relative_position_index)$)");
 
-  const Indices depths = config.counts("depths", {2, 2, 6, 2});
+  const Indices depths = config.per_stage("depths", 1, {2, 2, 6, 2});  // A cut leaves the last stage empty.
   const Indices heads = config.counts("num_heads", {3, 6, 12, 24}, depths.size());
   const Size patch = config.size("patch_size", {4, 4});
   const int64_t side = config.count("window_size", 7);
@@ -111,15 +112,16 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
     });
   }
   net.end_layer("patch embedding");
+  DropRates drop_rates(config, depths, /*usual=*/0.1);
   for (int64_t stage = 0; stage < std::ssize(depths); ++stage) {
     const int64_t shorter = std::min(grid.height, grid.width);
-    if (shorter < side)
+    if (shorter < side && depths[stage] > 0)
       throw config.unsupported("window_size",
                                sformat("stage {} is only {} tokens across; use larger inputs", stage + 1, shorter));
     const Weights w = weights / "encoder.layers" / stage;
     for (int64_t i = 0; i < depths[stage]; ++i) {
       const Windows windows(grid, side, i % 2 == 1 && shorter > side ? side / 2 : 0);
-      net.add(load_attention(config, w / "blocks" / i, windows, width, heads[stage]));
+      net.add(load_attention(config, w / "blocks" / i, windows, width, heads[stage], drop_rates.next()));
       net.add_block(load_feed_forward(w / "blocks" / i, width, scaled(width, config.get("mlp_ratio", 4.0)), epsilon,
                                       config.activation("hidden_act", "gelu")));
     }
@@ -128,6 +130,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       grid = {(grid.height + 1) / 2, (grid.width + 1) / 2};
       width *= 2;
     }
+    if (depths[stage] == 0 && stage + 1 == std::ssize(depths)) break;
     net.end_stage();
   }
   const ops::LayerNorm norm = (weights / "layernorm").layer_norm(width, epsilon);
@@ -135,10 +138,19 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
                     input);
 }
 
+bool cut(ParsedJson& config, CutPoint point) {
+  // A stage's layer comes after its merging, which only a stage that is followed by another has.
+  const bool keeps_next = point.block == 0 && point.layer < std::ssize(config.value("depths", Indices()));
+  if (!keep_stages(config, point.layer + (keeps_next ? 1 : 0), point.block, {"depths", "num_heads"}, "num_layers")) return false;
+  if (keeps_next) config["depths"].back() = 0;
+  config.erase("hidden_size");
+  return point.layer > 0;
+}
+
 }  // namespace
 
 Architecture swin() {
-  return {"transformers", {"swin"}, "Swin", "ViT", "microsoft/swin-tiny-patch4-window7-224", load};
+  return {"transformers", {"swin"}, "Swin", "ViT", "microsoft/swin-tiny-patch4-window7-224", load, {.final_norm = "layernorm"}, cut};
 }
 
 }  // namespace unseen

@@ -49,7 +49,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   const int64_t width = variant.width;
   const Size patch = {variant.patch, variant.patch};
   const TransformerShape shape = {.width = width,
-                                  .depth = variant.depth,
+                                  .depth = config.section("model_args").count("depth", variant.depth),
                                   .heads = width / 64,
                                   .attention_width = width,
                                   .patch = patch,
@@ -71,10 +71,15 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   });
 }
 
+bool cut(ParsedJson& config, CutPoint point) {
+  config["model_args"]["depth"] = point.layer;
+  return point.layer > 0;
+}
+
 }  // namespace
 
 Architecture timm_vit() {
-  return {"timm", keys_of(variants()), "ViT", "", "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", load, "token"};
+  return {"timm", keys_of(variants()), "ViT", "", "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", load, {.head = "head", .final_norm = "norm"}, cut, "token", {"depth", "img_size"}};
 }
 
 }  // namespace unseen

@@ -11,11 +11,8 @@
 namespace unseen {
 namespace {
 
-/// The patch convolution does not overlap, so it is a product with flattened patches.
-ops::Linear load_patches(const Weights& projection, const TransformerShape& shape) {
-  const auto [weight, bias] = projection.affine({shape.width, 3, shape.patch.height, shape.patch.width});
-  return ops::Linear({{weight.flatten(1), bias}});
-}
+/// Narrowing to the whole length would still cost a copy on the way back.
+at::Tensor first_tokens(const at::Tensor& x, int64_t count) { return count == x.size(1) ? x : x.narrow(1, 0, count); }
 
 }  // namespace
 
@@ -34,18 +31,18 @@ TransformerShape read_transformer_shape(const Config& config, Size input, int64_
 
 at::Tensor TransformerBlock::operator()(const at::Tensor& x, int64_t heads, int64_t kept) const {
   const std::vector<at::Tensor> parts = qkv(norm(x)).chunk(3, -1);
-  const at::Tensor mixed = ops::attention(parts[0].narrow(1, 0, kept), parts[1], parts[2], {heads});
-  return feed_forward(project(mixed, /*residual=*/x.narrow(1, 0, kept)));
+  const at::Tensor mixed = ops::attention(first_tokens(parts[0], kept), parts[1], parts[2], {heads});
+  return feed_forward(project(mixed, /*residual=*/first_tokens(x, kept)));
 }
 
 VisionTransformer::VisionTransformer(const Weights& weights, TransformerShape shape,
                                      const std::function<TransformerBlock(const Weights& block)>& load_block)
     : shape_(std::move(shape)),
-      patches_(load_patches(weights / "embeddings.patch_embeddings.projection", shape_)),
+      patches_({(weights / "embeddings.patch_embeddings.projection").affine({shape_.width, 3, shape_.patch.height, shape_.patch.width})}),
       class_token_(weights.get("embeddings.cls_token", {1, 1, shape_.width})),
       extra_tokens_(
           shape_.extra_tokens_key.empty()
-              ? class_token_.new_empty({1, 0, shape_.width})
+              ? at::Tensor()
               : (weights / "embeddings").get(shape_.extra_tokens_key, {1, shape_.extra_tokens, shape_.width})),
       positions_(weights.get("embeddings.position_embeddings",
                              {1, shape_.positioned_tokens + shape_.stored_grid.area(), shape_.width})),
@@ -89,7 +86,7 @@ at::Tensor VisionTransformer::embed(const at::Tensor& pixels) const {
                                  .unfold(3, shape_.patch.width, shape_.patch.width)  // [batch, 3, down, across, y, x]
                                  .permute({0, 2, 3, 1, 4, 5})
                                  .reshape({batch, shape_.grid.area(), -1});
-  const at::Tensor special = at::cat({class_token_, extra_tokens_}, 1);
+  const at::Tensor special = extra_tokens_.defined() ? at::cat({class_token_, extra_tokens_}, 1) : class_token_.clone();
   special.narrow(1, 0, shape_.positioned_tokens).add_(positions_.narrow(1, 0, shape_.positioned_tokens));
   return at::cat(
       {special.expand({batch, -1, -1}), patches_(patches, /*residual=*/patch_positions().expand({batch, -1, -1}))}, 1);

@@ -55,7 +55,7 @@ class VisionTransformer final : public Backbone {
   at::Tensor embed(const at::Tensor& pixels) const;
 
   TransformerShape shape_;
-  ops::Linear patches_;
+  ops::Linear patches_;  ///< The patch convolution does not overlap, so it is a product with flattened patches.
   at::Tensor class_token_;
   at::Tensor extra_tokens_;
   at::Tensor positions_;

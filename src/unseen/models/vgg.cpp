@@ -38,8 +38,14 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
   static constexpr int64_t hidden = 4096;
   static constexpr int64_t side = 7;
-  if (weights.has("classifier.0.weight")) {  // torchvision's layout.
-    weights.rename(R"(^classifier\.6)", "classifier");
+  // Up to this size torchvision's layout is timm's under other names, and timm's is the one that can be saved.
+  if (weights.has("classifier.0.weight") && std::max(input.height, input.width) / 32 <= side) {
+    weights.convert("classifier.0.weight", {hidden, width * side * side}, "pre_logits.fc1.weight", {hidden, width, side, side});
+    weights.convert("classifier.3.weight", {hidden, hidden}, "pre_logits.fc2.weight", {hidden, hidden, 1, 1});
+    weights.convert("classifier.0.bias", hidden, "pre_logits.fc1.bias", hidden);
+    weights.convert("classifier.3.bias", hidden, "pre_logits.fc2.bias", hidden);
+  }
+  if (weights.has("classifier.0.weight")) {  // torchvision pools a larger map first.
     net.add([first = (weights / "classifier.0").linear(width * side * side, hidden),
              second = (weights / "classifier.3").linear(hidden, hidden)](const at::Tensor& x) {
       const at::Tensor flat = at::adaptive_avg_pool2d(x, {side, side}).flatten(1);
@@ -61,7 +67,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 Architecture timm_vgg() {
   Strings types;
   for (const std::string& type : keys_of(depths())) types.insert(types.end(), {type, type + "_bn"});
-  return {"timm", types, "VGG", "", "timm/vgg16.tv_in1k", load};
+  return {"timm", types, "VGG", "", "timm/vgg16.tv_in1k", load, {.head = "head.fc"}};
 }
 
 }  // namespace unseen

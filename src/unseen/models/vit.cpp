@@ -1,21 +1,11 @@
 // ViT: Dosovitskiy et al. 2021, arXiv:2010.11929. DeiT adds a distillation token: Touvron et al. 2021,
 // arXiv:2012.12877.
-#include <ATen/ops/cat.h>
-
 #include "unseen/core/format.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/transformer.h"
 
 namespace unseen {
 namespace {
-
-/// A distilled DeiT averages two heads, one on each token. That is one head on the two tokens side by side.
-void join_heads(const Weights& weights, int64_t width) {
-  const int64_t classes = weights.rows("cls_classifier.weight");
-  const ops::Affine first = (weights / "cls_classifier").affine({classes, width});
-  const ops::Affine second = (weights / "distillation_classifier").affine({classes, width});
-  weights.put("classifier.weight", at::cat({first.weight, second.weight}, 1) / 2);
-  weights.put("classifier.bias", (first.bias + second.bias) / 2);
-}
 
 std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
   weights.rename(R"(^layers\.)", "encoder.layer.");
@@ -33,10 +23,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
     shape.extra_tokens = 1;
     shape.extra_tokens_key = "distillation_token";
     shape.positioned_tokens = 2;
-    if (weights.has("cls_classifier.weight")) {
-      shape.readout = Readout::first_two_tokens;
-      join_heads(weights, shape.width);
-    }
+    if (weights.has("cls_classifier.weight")) shape.readout = Readout::first_two_tokens;
   }
   return std::make_unique<VisionTransformer>(weights, shape, [&](const Weights& w) {
     return TransformerBlock{(w / "layernorm_before").layer_norm(shape.width, shape.epsilon),
@@ -50,10 +37,10 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
 }  // namespace
 
-Architecture vit() { return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load}; }
+Architecture vit() { return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load, {.final_norm = "layernorm"}, cut_transformer}; }
 
 Architecture deit() {
-  return {"transformers", {"deit"}, "DeiT", "DeiT", "facebook/deit-base-distilled-patch16-224", load};
+  return {"transformers", {"deit"}, "DeiT", "DeiT", "facebook/deit-base-distilled-patch16-224", load, {.final_norm = "layernorm"}, cut_transformer};
 }
 
 }  // namespace unseen

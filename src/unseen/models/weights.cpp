@@ -1,13 +1,27 @@
 #include "unseen/models/weights.h"
 
+#include <numbers>
 #include <regex>
 #include <set>
 
 #include "unseen/core/format.h"
+#include "unseen/core/random.h"
 #include "unseen/formats/torch_file.h"
 #include "unseen/models/config.h"
 
 namespace unseen {
+namespace {
+
+at::Tensor fresh_tensor(at::IntArrayRef shape, bool is_bias, uint64_t seed) {
+  at::Tensor tensor = at::empty(shape, at::kFloat);
+  if (shape.size() == 1) return tensor.fill_(is_bias ? 0 : 1);
+  const double reach = 0.02 * std::numbers::sqrt3;  // Gives the deviation that transformers starts a head with.
+  Random random(seed, "weights");
+  for (float& value : elements<float>(tensor)) value = static_cast<float>(reach * (2 * random.uniform() - 1));
+  return tensor;
+}
+
+}  // namespace
 
 std::vector<fs::path> weight_files(Repository& repository) {
   for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
@@ -79,8 +93,18 @@ void Weights::ignore(const std::string& pattern) const {
   std::erase_if(shared_->tensors, [&](const auto& entry) { return std::regex_search(entry.first, expression); });
 }
 
-void Weights::put(const std::string& name, const at::Tensor& tensor) const {
-  shared_->tensors[scope_ + name] = {tensor, scope_ + name, shared_->file};
+void Weights::keep_names() const {
+  for (auto& [key, stored] : shared_->tensors) stored.kept_name = key;
+}
+
+void Weights::convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name, at::IntArrayRef new_shape) const {
+  const at::Tensor tensor = get(name, shape).view(new_shape).detach();
+  Stored stored = shared_->tensors.extract(scope_ + name).mapped();
+  shared_->tensors[scope_ + new_name] = {tensor, std::move(stored.key), std::move(stored.file), scope_ + new_name};
+}
+
+void Weights::start_fresh(uint64_t seed) const {
+  for (const std::string& key : {scope_ + "weight", scope_ + "bias"}) shared_->tensors[key] = {{}, key, shared_->file, key, seed};
 }
 
 bool Weights::has(const std::string& name) const { return shared_->tensors.contains(scope_ + name); }
@@ -106,6 +130,7 @@ int64_t Weights::rows(const std::string& name) const {
 
 at::Tensor Weights::get(const std::string& name, at::IntArrayRef shape) const {
   Stored& stored = find(name);
+  if (!stored.tensor.defined()) stored.tensor = fresh_tensor(shape, name == "bias", stored.seed);
   const auto fault = [&](const std::string& cause, const std::string& remedy) {
     return Error(stored.file, sformat("'{}' {}", stored.key, cause), remedy);
   };
@@ -141,6 +166,14 @@ ops::LayerNorm Weights::layer_norm(int64_t width, double epsilon) const {
 
 ops::BatchNorm Weights::batch_norm(int64_t channels) const {
   return {get("weight", channels), get("bias", channels), get("running_mean", channels), get("running_var", channels)};
+}
+
+NamedTensors Weights::taken() const {
+  NamedTensors tensors;
+  for (const auto& [key, stored] : shared_->tensors) {
+    if (stored.used) tensors[stored.kept_name] = stored.tensor;
+  }
+  return tensors;
 }
 
 void Weights::require_all_used() const {

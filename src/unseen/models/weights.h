@@ -31,8 +31,13 @@ class Weights {
   /// Drops the keys that the network is known not to need.
   void ignore(const std::string& pattern) const;
 
-  /// Adds a tensor that stands for others, which the caller has taken.
-  void put(const std::string& name, const at::Tensor& tensor) const;
+  /// The keys as they are now are those that `taken` will give, however they are renamed for loading.
+  void keep_names() const;
+  /// Gives a tensor of that shape another name and shape, for good.
+  void convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name, at::IntArrayRef new_shape) const;
+  /// This scope's weight and bias are to be new, in whatever shape is asked for: a norm starts as the identity, and a
+  /// linear layer small and random.
+  void start_fresh(uint64_t seed) const;
 
   bool has(const std::string& name) const;
   /// The length of a tensor's first axis.
@@ -48,12 +53,16 @@ class Weights {
 
   /// Throws if the checkpoint holds tensors that nobody asked for: its config then describes another network.
   void require_all_used() const;
+  /// The tensors that were handed out.
+  NamedTensors taken() const;
 
  private:
   struct Stored {
     at::Tensor tensor;
     std::string key;  ///< As the file spells it.
     fs::path file;
+    std::string kept_name;
+    uint64_t seed = 0;  ///< For a fresh tensor, which is undefined until it is asked for.
     bool used = false;
   };
   struct Shared {

@@ -5,6 +5,7 @@
 #include <ATen/ops/layer_norm.h>
 
 #include "unseen/ops/cost.h"
+#include "unseen/ops/training.h"
 
 namespace unseen::ops {
 namespace {
@@ -50,8 +51,8 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
   at::Tensor y = at::conv2d(cast(x), cast(filters()), cast(kernel_.bias), geometry_.stride, geometry_.padding,
                             geometry_.dilation, geometry_.groups);
   if (norm_) {
-    y = at::batch_norm(y, norm_->weight, norm_->bias, norm_->mean, norm_->variance, /*training=*/false,
-                       /*momentum=*/0, norm_->epsilon, /*cudnn_enabled=*/true);
+    const bool learns = TrainingScope::current() != nullptr && norm_->weight.requires_grad();
+    y = at::batch_norm(y, norm_->weight, norm_->bias, norm_->mean, norm_->variance, learns, /*momentum=*/0.1, norm_->epsilon, /*cudnn_enabled=*/true);
   }
   return activate(residual.defined() ? y + cast(residual) : y, activation);
 }

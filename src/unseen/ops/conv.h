@@ -8,7 +8,7 @@
 
 namespace unseen::ops {
 
-/// Batch norm with its stored statistics: it never looks at the batch.
+/// Uses its stored statistics, and never looks at the batch, unless it is being trained.
 struct BatchNorm {
   at::Tensor weight;
   at::Tensor bias;

@@ -3,59 +3,137 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
 
+#include "unseen/ops/backward.h"
 #include "unseen/ops/cost.h"
 #include "unseen/ops/kernels/buffer_of.h"
+#include "unseen/ops/kernels/gradients.h"
 #include "unseen/ops/kernels/rows.h"
+#include "unseen/ops/slices.h"
+#include "unseen/ops/training.h"
 
 namespace unseen::ops {
 namespace {
 
-std::vector<at::Tensor> tensors_of(const std::vector<Affine>& parts, const at::Tensor& gain) {
-  std::vector<at::Tensor> tensors = {gain};
+constexpr int64_t typical_rows = 256;  // Fixed, so that the packed layout does not depend on which batch comes first.
+
+Tensors tensors_of(const std::vector<Affine>& parts, const at::Tensor& gain) {
+  Tensors tensors = {gain};
   for (const Affine& part : parts) tensors.insert(tensors.end(), {part.weight, part.bias});
   return tensors;
+}
+
+/// Calls `work(first, length, factor)` on the parts of a run of rows that belong to one image each.
+template <class Work>
+void for_images(int64_t first, int64_t length, int64_t rows, const at::Tensor& survivors, Work work) {
+  if (!survivors.defined()) return work(first, length, 1.0F);
+  const int64_t each = rows / survivors.numel();
+  for (const int64_t end = first + length; first < end; first += length) {
+    length = std::min(end - first, each - first % each);
+    work(first, length, elements<float>(survivors)[first / each]);
+  }
 }
 
 }  // namespace
 
 Linear::Linear(std::vector<Affine> parts, at::Tensor gain)
-    : parts_(std::move(parts)), gain_(std::move(gain)), packed_(tensors_of(parts_, gain_)) {}
+    : parts_(std::move(parts)),
+      gain_(std::move(gain)),
+      packed_(tensors_of(parts_, gain_)),
+      transposed_(tensors_of(parts_, gain_)) {}
+
+Linear Linear::dropped_at(double rate) const {
+  Linear layer = *this;
+  layer.drop_rate_ = rate;
+  return layer;
+}
 
 Affine Linear::merged() const {
-  std::vector<at::Tensor> weights;
-  std::vector<at::Tensor> biases;
+  Tensors weights;
+  Tensors biases;
   for (const auto& [weight, bias] : parts_) {
-    weights.push_back(weight);
+    weights.push_back(weight.flatten(1));
     biases.push_back(bias.defined() ? bias : weight.new_zeros({weight.size(0)}));
   }
   Affine all = {weights.size() == 1 ? weights.front() : at::cat(weights), at::cat(biases)};
   if (gain_.defined()) all = {all.weight * gain_.unsqueeze(1), all.bias * gain_};
-  return {all.weight.to(operand_type()), all.bias};
+  return all;
 }
 
-at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const {
-  multiply_adds += x.numel() / x.size(-1) * cost();
-  const at::Tensor input = x.to(operand_type());
-  if (!takes_fast_path(x)) {
-    const Affine all = merged();
-    return activate(at::linear(input, all.weight, all.bias.to(operand_type())), activation);
-  }
+at::Tensor Linear::product(const at::Tensor& input, Activation activation) const {
+  const c10::NoGradGuard unrecorded;
   const auto [weight, bias] = packed_.get([&] {
     const Affine all = merged();
-    constexpr int64_t typical_rows = 256;  // Fixed, so that the layout does not depend on which batch comes first.
-    return PackedWeights::Value{onednn::pack_linear(all.weight, typical_rows), all.bias};
+    return PackedWeights::Value{onednn::pack_linear(all.weight.detach().to(operand_type()), typical_rows), all.bias};
   });
   return onednn::linear(input, weight, bias, activation);
 }
 
+at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, const at::Tensor& slopes,
+                            const at::Tensor& survivors, const at::Tensor& residual) const {
+  const Affine all = merged();
+  at::Tensor back;
+  if (input.requires_grad()) {
+    const c10::NoGradGuard unrecorded;
+    back = transposed_
+               .get([&] {
+                 const at::Tensor weight = all.weight.detach().to(operand_type());
+                 return PackedWeights::Value{onednn::pack_linear(weight.t().contiguous(), typical_rows)};
+               })
+               .weight;
+  }
+  const auto backward = [back, survivors, learns = all.weight.requires_grad()](const at::Tensor& gradient,
+                                                                               const Tensors& saved) {
+    const at::Tensor& x = saved[0];
+    const at::Tensor given = gradient.contiguous();
+    const int64_t width = given.size(-1);
+    const int64_t rows = given.numel() / width;
+    const bool is_ready = !saved[1].defined() && !survivors.defined() && given.scalar_type() == x.scalar_type();
+    const at::Tensor dy = is_ready ? given : x.new_empty(given.sizes());
+    const at::Tensor bias = sum_slices(rows, width, [&](int64_t start, int64_t count, float* sums) {
+      for_images(start, count, rows, survivors, [&](int64_t first, int64_t length, float factor) {
+        const int64_t offset = first * width;
+        kernels::scale_and_sum(buffer_of(given, offset), buffer_of(saved[1], offset), factor, length, width,
+                               is_ready ? kernels::Buffer() : buffer_of(dy, offset), sums);
+      });
+    });
+    return Tensors{back.defined() ? onednn::linear(dy, back, {}, Activation::none) : at::Tensor(),
+                   learns ? dy.view({rows, width}).t().mm(x.view({rows, -1})) : at::Tensor(), bias, gradient};
+  };
+  return with_backward(output, {input, all.weight, all.bias, residual}, {input, slopes}, backward);
+}
+
+at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const {
+  multiply_adds += x.numel() / x.size(-1) * cost();
+  const at::Tensor input = x.to(operand_type()).contiguous();
+  if (!has_kernels(x)) {
+    const Affine all = merged();
+    return activate(at::linear(input, all.weight.to(operand_type()), all.bias.to(operand_type())), activation);
+  }
+  if (takes_fast_path(x)) return product(input, activation);
+  const at::Tensor y = product(input, Activation::none);
+  if (activation != Activation::gelu) return activate(recorded(y, input, {}, {}, {}), activation);
+  const at::Tensor slopes = y.new_empty(y.sizes());
+  for_slices(y.numel(), [&](int64_t first, int64_t length) {
+    kernels::gelu_and_slope(buffer_of(y, first), length, buffer_of(slopes, first));
+  });
+  return recorded(y, input, slopes, {}, {});
+}
+
 at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) const {
-  const at::Tensor y = (*this)(x);
-  if (!takes_fast_path(x)) return residual.to(at::kFloat) + y;
+  if (!has_kernels(x)) return residual.to(at::kFloat) + drop_path((*this)(x), drop_rate_);
+  multiply_adds += x.numel() / x.size(-1) * cost();
+  const at::Tensor input = x.to(operand_type()).contiguous();
+  const at::Tensor y = product(input, Activation::none);
   const at::Tensor stream = residual.to(at::kFloat).contiguous();
   TORCH_CHECK(stream.sizes() == y.sizes());
-  at::Tensor sum = stream.new_empty(stream.sizes());
-  kernels::add(stream.data_ptr<float>(), buffer_of(y), y.numel(), sum.data_ptr<float>());
-  return sum;
+  const at::Tensor factors = survivors(y.size(0), drop_rate_);
+  const at::Tensor sum = at::empty(stream.sizes(), at::kFloat);
+  for_slices(y.numel(), [&](int64_t start, int64_t count) {
+    for_images(start, count, y.numel(), factors, [&](int64_t first, int64_t length, float factor) {
+      kernels::add(stream.data_ptr<float>() + first, buffer_of(y, first), factor, length, sum.data_ptr<float>() + first);
+    });
+  });
+  return takes_fast_path(x) ? sum : recorded(sum, input, {}, factors, stream);
 }
 
 int64_t Linear::cost() const {

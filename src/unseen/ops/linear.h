@@ -17,8 +17,11 @@ struct Affine {
 class Linear {
  public:
   /// The outputs of `parts` are concatenated (query, key and value in one product), then multiplied by `gain` (layer
-  /// scale), if there is one.
+  /// scale), if there is one. A weight with more than two axes, as a convolution has, is flattened.
   explicit Linear(std::vector<Affine> parts, at::Tensor gain = {});
+
+  /// The same layer as the end of a residual branch that training drops at this rate.
+  Linear dropped_at(double rate) const;
 
   /// Returns the operand type.
   at::Tensor operator()(const at::Tensor& x, Activation activation = Activation::none) const;
@@ -30,10 +33,18 @@ class Linear {
 
  private:
   Affine merged() const;
+  /// By the packed kernel, unseen by autograd.
+  at::Tensor product(const at::Tensor& input, Activation activation) const;
+  /// Gives autograd the derivative of `output`: the product, times `slopes` and `survivors`, plus `residual`. Each of
+  /// those three may be undefined.
+  at::Tensor recorded(const at::Tensor& output, const at::Tensor& input, const at::Tensor& slopes,
+                      const at::Tensor& survivors, const at::Tensor& residual) const;
 
   std::vector<Affine> parts_;
   at::Tensor gain_;
+  double drop_rate_ = 0;
   PackedWeights packed_;
+  PackedWeights transposed_;
 };
 
 }  // namespace unseen::ops

@@ -8,7 +8,11 @@
 
 #include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/rows.h"
-#include "unseen/ops/packed.h"
+#include "unseen/ops/backward.h"
+#include "unseen/ops/kernels/gradients.h"
+#include "unseen/ops/path.h"
+#include "unseen/ops/precision.h"
+#include "unseen/ops/slices.h"
 #include "unseen/ops/pool.h"
 
 namespace unseen::ops {
@@ -16,12 +20,25 @@ namespace unseen::ops {
 at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
   const at::Tensor input = x.to(at::kFloat).contiguous();
   const int64_t width = weight.numel();
-  if (!takes_fast_path(x)) return at::layer_norm(input, {width}, weight, bias, epsilon).to(operand_type());
+  if (!has_kernels(x)) return at::layer_norm(input, {width}, weight, bias, epsilon).to(operand_type());
   TORCH_CHECK(input.size(-1) == width);
   at::Tensor y = at::empty(input.sizes(), operand_type());
-  kernels::layer_norm(input.data_ptr<float>(), input.numel() / width, width, elements<float>(weight).data(),
-                      elements<float>(bias).data(), static_cast<float>(epsilon), buffer_of(y));
-  return y;
+  const int64_t rows = input.numel() / width;
+  const auto small = static_cast<float>(epsilon);
+  for_slices(rows, [&](int64_t first, int64_t length) {
+    kernels::layer_norm(input.data_ptr<float>() + first * width, length, width, weight.data_ptr<float>(),
+                        bias.data_ptr<float>(), small, buffer_of(y, first * width));
+  });
+  if (takes_fast_path(x)) return y;
+  return with_backward(y, {input, weight, bias}, {input, weight}, [=](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor given = gradient.contiguous();
+    const at::Tensor dx = at::empty(given.sizes(), at::kFloat);
+    const at::Tensor sums = sum_slices(rows, 2 * width, [&](int64_t first, int64_t length, float* to) {
+      kernels::layer_norm_backward(saved[0].data_ptr<float>() + first * width, buffer_of(given, first * width), length,
+                                   width, saved[1].data_ptr<float>(), small, dx.data_ptr<float>() + first * width, to);
+    });
+    return Tensors{dx, sums.slice(0, 0, width), sums.slice(0, width)};
+  });
 }
 
 at::Tensor GroupNorm::operator()(const at::Tensor& x) const {

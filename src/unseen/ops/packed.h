@@ -1,22 +1,17 @@
 #pragma once
 
-#include <c10/core/GradMode.h>
-
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "unseen/core/tensor.h"
-#include "unseen/ops/onednn.h"
+#include "unseen/ops/path.h"
 #include "unseen/ops/precision.h"
 
 namespace unseen::ops {
 
-/// Every operator has two paths. The fast one is for inference on a CPU; the plain one, which autograd can follow,
-/// serves everything else and is what the tests compare the fast one with.
-inline bool takes_fast_path(const at::Tensor& x) {
-  return !c10::GradMode::is_enabled() && x.is_cpu() && onednn::available();
-}
+/// To be called after a change to a weight that autograd's version counter did not see.
+inline void mark_changed(const at::Tensor& weight) { weight.unsafeGetTensorImpl()->bump_version(); }
 
 /// A layer's weights in the layout of its fast kernel, rebuilt when the precision or the weights change.
 class PackedWeights {

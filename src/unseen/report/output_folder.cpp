@@ -12,8 +12,9 @@ namespace {
 constexpr const char* record_name = ".unseen-files.json";
 
 std::map<std::string, std::string> render_files(const Result& result) {
-  std::map<std::string, std::string> files = {{"result.json", dump_json(result.to_json(), 2) + "\n"},
-                                              {"report.html", render_html(result)}};
+  std::map<std::string, std::string> files = result.files;
+  files["result.json"] = dump_json(result.to_json(), 2) + "\n";
+  files["report.html"] = render_html(result);
   result.for_each<Table>([&](const Table& table) {
     if (!table.id.empty()) files[table.id + ".csv"] = render_csv(table);
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -44,9 +45,15 @@ struct Series {
   std::string name;
   std::vector<Cell> points;  ///< One per tick. Intervals make a band.
   std::optional<double> chance;
+  std::vector<double> x;  ///< Where each point stands, in a chart without ticks.
+
+  void add(double at, Cell point) {
+    x.push_back(at);
+    points.push_back(std::move(point));
+  }
 };
 
-/// Rates between 0 and 1 over named steps.
+/// Values over named steps or, if there are no ticks, over numbers.
 struct LineChart {
   std::string id;  ///< Saved as `charts/<id>.svg`, as are the other charts.
   std::string title;
@@ -117,6 +124,7 @@ struct Result {
   std::vector<Highlight> highlights;
   Strings notes;
   std::vector<Section> sections;
+  std::map<std::string, std::string> files;  ///< Further files for `--out`, and their content.
   Json values = Json::object();
   Json run = Json::object();  ///< All that is needed to repeat it.
 

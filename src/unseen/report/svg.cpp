@@ -63,96 +63,133 @@ class Drawing {
   std::string body_;
 };
 
-/// A range with round ends that covers the chart's values.
+/// A range with round ends that covers some values.
 struct Axis {
-  explicit Axis(const LineChart& chart) {
-    std::vector<double> values;
-    for (const Series& series : chart.series) {
-      if (series.chance) values.push_back(*series.chance);
-      for (const Cell& point : series.points) {
-        const Interval band = point.interval.value_or(Interval{point.value, point.value});
-        values.insert(values.end(), {band.low, band.high});
-      }
-    }
+  explicit Axis(const std::vector<double>& values) {
     const auto [least, most] = std::ranges::minmax(values);
-    for (const double candidate : {0.2, 0.1, 0.05, 0.02, 0.01}) {
-      if ((most - least) / candidate <= 6) step = candidate;
-    }
+    for (size_t i = 0; (most - least) / step > 6; ++i) step *= std::array{2.0, 2.5, 2.0}[i % 3];
     low = std::floor(least / step + 1e-9) * step;
     steps = std::max(1, static_cast<int>(std::ceil((most - low) / step - 1e-9)));
   }
 
   double share(double value) const { return (value - low) / (steps * step); }
+  double tick(int i) const { return low + i * step; }
+  std::string label(int i) const {
+    return step > 1e5 ? sformat("{:.2g}", tick(i)) : sformat("{:.{}f}", tick(i), step < 0.09 ? 2 : step < 0.9 ? 1 : 0);
+  }
 
   double low = 0;
-  double step = 0.25;
+  double step = 0.01;
   int steps = 1;
+};
+
+Interval band_of(const Cell& point) { return point.interval.value_or(Interval{point.value, point.value}); }
+
+/// Where a line chart's values go on the page.
+struct Plot {
+  static constexpr double width = 360;
+  static constexpr double height = 290;
+  static constexpr double left = 40;
+  static constexpr double right = width - 16;
+  static constexpr double top = 40;
+  static constexpr double bottom = height - 42;
+
+  static std::vector<double> heights(const LineChart& chart) {
+    std::vector<double> values;
+    for (const Series& series : chart.series) {
+      if (series.chance) values.push_back(*series.chance);
+      for (const Cell& point : series.points) values.insert(values.end(), {band_of(point).low, band_of(point).high});
+    }
+    return values;
+  }
+
+  explicit Plot(const LineChart& chart) : ticks(chart.ticks), up(heights(chart)) {
+    std::vector<double> places;
+    for (const Series& series : chart.series) places.insert(places.end(), series.x.begin(), series.x.end());
+    if (ticks.empty()) across.emplace(places);
+  }
+
+  double y(double value) const { return bottom - up.share(value) * (bottom - top); }
+  double x(const Series& series, size_t i) const {
+    return left + (right - left) * (across ? across->share(series.x[i]) : (i + 0.5) / ticks.size());
+  }
+
+  void draw_axes(Drawing& svg) const {
+    for (int i = 0; i <= up.steps; ++i) {
+      svg.rule(left, right, y(up.tick(i)), faint);
+      svg.text(left - 6, y(up.tick(i)) + 4, up.label(i), {.anchor = "end"});
+    }
+    Strings labels = ticks;
+    Series marks;
+    for (int i = 0; across && i <= across->steps; ++i) {
+      labels.push_back(across->label(i));
+      marks.x.push_back(across->tick(i));
+    }
+    double free_from = HUGE_VAL;  // Labels are placed from the last one back, leaving out those that would collide.
+    for (size_t i = labels.size(); i-- > 0;) {
+      const double half = 3.0 * static_cast<double>(display_width(labels[i])) + 1;
+      if (x(marks, i) + half > free_from) continue;
+      svg.text(x(marks, i), bottom + 16, labels[i], {.size = 10, .anchor = "middle"});
+      free_from = x(marks, i) - half;
+    }
+  }
+
+  void draw(const Series& series, std::string_view colour, Drawing& svg) const {
+    std::string line;
+    std::string upper;
+    std::string lower;
+    std::string dots;
+    for (size_t i = 0; i < series.points.size(); ++i) {
+      const Cell& point = series.points[i];
+      const Interval band = band_of(point);
+      const auto at = [&](double value) { return sformat("{:.1f},{:.1f} ", x(series, i), y(value)); };
+      line += at(point.value);
+      upper += at(band.high);
+      lower.insert(0, at(band.low));
+      dots += sformat(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}" stroke="{}" stroke-width="1.5">)"
+                      "<title>{}: {:.3f}{}</title></circle>",
+                      x(series, i), y(point.value), point.mark == Mark::best ? 5 : 2.6,
+                      point.mark == Mark::none ? "#fff" : colour, colour,
+                      across ? sformat("{:.6g}", series.x[i]) : escaped(ticks[i]), point.value.get<double>(),
+                      point.interval ? sformat(" ({:.3f} to {:.3f})", band.low, band.high) : "");
+    }
+    svg.add(sformat(R"(<polygon points="{}{}" fill="{}" fill-opacity="0.15"/>)", upper, lower, colour));
+    svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line, colour));
+    svg.add(dots);
+  }
+
+  Strings ticks;
+  Axis up;
+  std::optional<Axis> across;
 };
 
 }  // namespace
 
 std::string render_svg(const LineChart& chart) {
-  constexpr double width = 360;
-  constexpr double height = 290;
-  constexpr double left = 40;
-  constexpr double right = width - 12;
-  constexpr double top = 40;
-  constexpr double bottom = height - 42;
-  const Axis axis(chart);
-  const size_t count = chart.ticks.size();
-  const double gap = (right - left) / static_cast<double>(count);
-  const auto x_of = [&](size_t i) { return left + (static_cast<double>(i) + 0.5) * gap; };
-  const auto y_of = [&](double value) { return bottom - axis.share(value) * (bottom - top); };
-
+  const Plot plot(chart);
   Drawing svg;
   svg.text(8, 20, chart.title, {.size = 14, .colour = ink, .weight = 600});
+  plot.draw_axes(svg);
+  svg.text((Plot::left + Plot::right) / 2, Plot::height - 8, chart.x_title, {.anchor = "middle"});
   Strings names;
   for (const Series& series : chart.series) names.push_back(series.name);
-  if (names.size() > 1) svg.legend(names, right - 125, width, 20);
-  for (int i = 0; i <= axis.steps; ++i) {
-    const double value = axis.low + i * axis.step;
-    svg.rule(left, right, y_of(value), faint);
-    svg.text(left - 6, y_of(value) + 4, sformat("{:.{}f}", value, axis.step < 0.1 ? 2 : 1), {.anchor = "end"});
+  double height = Plot::height;
+  if (names.size() == 2 && display_width(joined(names, "")) < 12 && display_width(chart.title) < 20) {
+    svg.legend(names, Plot::right - 125, Plot::width, 20);
+  } else if (names.size() > 1) {
+    height = svg.legend(names, 8, Plot::width, height + 14) + 10;
   }
-  double free_from = HUGE_VAL;  // Ticks are placed from the last one back, leaving out those that would collide.
-  for (size_t i = count; i-- > 0;) {
-    const double half = 3.0 * static_cast<double>(display_width(chart.ticks[i])) + 1;
-    if (x_of(i) + half > free_from) continue;
-    svg.text(x_of(i), bottom + 16, chart.ticks[i], {.size = 10, .anchor = "middle"});
-    free_from = x_of(i) - half;
-  }
-  svg.text((left + right) / 2, height - 8, chart.x_title, {.anchor = "middle"});
-
   for (size_t s = chart.series.size(); s-- > 0;) {  // The first series is drawn last, on top.
     const Series& series = chart.series[s];
     const std::string_view colour = palette[s % palette.size()];
     if (series.chance) {
-      svg.rule(left, right, y_of(*series.chance), chart.series.size() > 1 ? colour : muted, "3 4");
-      if (s == 0) svg.text(right, y_of(*series.chance) - 4, "chance", {.size = 10, .anchor = "end"});
+      const bool is_own = chart.series.size() > 1 && chart.series.back().chance;
+      svg.rule(Plot::left, Plot::right, plot.y(*series.chance), is_own ? colour : muted, "3 4");
+      if (s == 0) svg.text(Plot::right, plot.y(*series.chance) - 4, "chance", {.size = 10, .anchor = "end"});
     }
-    std::string line;
-    std::string upper;
-    std::string lower;
-    std::string dots;
-    for (size_t i = 0; i < count; ++i) {
-      const Cell& point = series.points[i];
-      const Interval band = point.interval.value_or(Interval{point.value, point.value});
-      const auto at = [&](double value) { return sformat("{:.1f},{:.1f} ", x_of(i), y_of(value)); };
-      line += at(point.value);
-      upper += at(band.high);
-      lower.insert(0, at(band.low));
-      dots += sformat(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}" stroke="{}" stroke-width="1.5">)"
-                      "<title>{}: {:.3f} ({:.3f} to {:.3f})</title></circle>",
-                      x_of(i), y_of(point.value), point.mark == Mark::best ? 5 : 2.6,
-                      point.mark == Mark::none ? "#fff" : colour, colour, escaped(chart.ticks[i]),
-                      point.value.get<double>(), band.low, band.high);
-    }
-    svg.add(sformat(R"(<polygon points="{}{}" fill="{}" fill-opacity="0.15"/>)", upper, lower, colour));
-    svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line,
-                    colour));
-    svg.add(dots);
+    plot.draw(series, colour, svg);
   }
-  return svg.document(width, height, chart.title);
+  return svg.document(Plot::width, height, chart.title);
 }
 
 std::string render_svg(const Heatmap& chart) {

@@ -8,6 +8,9 @@
 
 #include <hwy/highway.h>
 
+#include <cmath>
+#include <numbers>
+
 #include "unseen/ops/kernels/buffer.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,13 +40,17 @@ HWY_INLINE void store(D d, hn::Vec<D> value, float* to) {
 
 /// Rounds to nearest, ties to even. Highway's own conversion truncates in the versions that Debian ships.
 template <class D>
-HWY_INLINE void store(D /*d*/, hn::Vec<D> value, Bf16* to) {
+HWY_INLINE auto bf16_bits(D /*d*/, hn::Vec<D> value) {
   const hn::RebindToUnsigned<D> du;
   const auto bits = hn::BitCast(du, value);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-  const auto rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7fff))));
+  return hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7fff))));
+}
+
+template <class D>
+HWY_INLINE void store(D d, hn::Vec<D> value, Bf16* to) {
   const hn::Rebind<Bf16, D> half;
-  hn::StoreU(hn::DemoteTo(half, hn::BitCast(hn::RebindToSigned<D>(), rounded)), half, to);
+  hn::StoreU(hn::DemoteTo(half, hn::BitCast(hn::RebindToSigned<D>(), bf16_bits(d, value))), half, to);
 }
 
 /// Calls `step(d, i)` over [0, count): with whole vectors as far as they go, then one lane at a time.
@@ -68,6 +75,43 @@ HWY_INLINE float sum_lanes(int64_t count, Term term) {
   for (; i < count; ++i) total += hn::GetLane(term(Single(), i));
   return total;
 }
+
+/// 2^x for x <= 0, to a relative error of 3e-7: the Taylor series on the fraction, and the rest in the exponent bits.
+template <class D>
+HWY_INLINE hn::Vec<D> exp2_negative(D d, hn::Vec<D> x) {
+  const auto lowest = hn::Set(d, -64.0F);  // Far enough from denormals, which are slow, that products stay normal.
+  x = hn::IfThenElse(hn::Lt(x, lowest), lowest, x);
+  const auto whole = hn::Round(x);
+  const auto t = hn::Mul(hn::Sub(x, whole), hn::Set(d, std::numbers::ln2_v<float>));
+  auto series = hn::Set(d, 1.0F / 720);
+#pragma GCC unroll 6
+  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, t, hn::Set(d, term));
+  }
+  const hn::RebindToSigned<D> di;
+  return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(hn::NearestInt(whole), hn::Set(di, 127)))));
+}
+
+/// What gives a row mean 0 and variance 1.
+struct Moments {
+  HWY_INLINE Moments(const float* row, int64_t width, float epsilon) {
+    const float share = 1.0F / static_cast<float>(width);
+    mean = share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return load(d, row + i); });
+    const float squares = sum_lanes(width, [row, centre = mean](auto d, int64_t i) HWY_ATTR {
+      const auto offset = hn::Sub(load(d, row + i), hn::Set(d, centre));
+      return hn::Mul(offset, offset);
+    });
+    scale = 1 / std::sqrt(share * squares + epsilon);
+  }
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> normalised(D d, hn::Vec<D> x) const {
+    return hn::Mul(hn::Sub(x, hn::Set(d, mean)), hn::Set(d, scale));
+  }
+
+  float mean;
+  float scale;
+};
 
 }  // namespace unseen::ops::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

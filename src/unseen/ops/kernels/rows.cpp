@@ -15,25 +15,20 @@ HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
 namespace {
 
-void add(const float* a, Buffer b, int64_t count, float* sum) {
+void add(const float* a, Buffer b, float factor, int64_t count, float* sum) {
   b.visit([=](const auto* from) HWY_ATTR {
     for_lanes(count,
-              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Add(load(d, a + i), load(d, from + i)), sum + i); });
+              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::MulAdd(load(d, from + i), hn::Set(d, factor), load(d, a + i)), sum + i); });
   });
 }
 
 void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y) {
-  const float share = 1.0F / static_cast<float>(width);
   y.visit([=](auto* out) HWY_ATTR {
     for (const float* row = x; row < x + rows * width; row += width, out += width) {
-      const float mean = share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return load(d, row + i); });
-      const auto offset = [=](auto d, int64_t i) HWY_ATTR { return hn::Sub(load(d, row + i), hn::Set(d, mean)); };
-      const float variance =
-          share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return hn::Mul(offset(d, i), offset(d, i)); });
-      const float scale = 1 / std::sqrt(variance + epsilon);
+      const Moments moments(row, width, epsilon);
       for_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
-        store(d, hn::MulAdd(hn::Mul(offset(d, i), hn::Set(d, scale)), load(d, weight + i), load(d, bias + i)), out + i);
+        store(d, hn::MulAdd(moments.normalised(d, load(d, row + i)), load(d, weight + i), load(d, bias + i)), out + i);
       });
     }
   });
@@ -91,7 +86,7 @@ HWY_EXPORT(layer_norm);
 HWY_EXPORT(mean_rows);
 HWY_EXPORT(max_pool);
 
-void add(const float* a, Buffer b, int64_t count, float* sum) { HWY_DYNAMIC_DISPATCH(add)(a, b, count, sum); }
+void add(const float* a, Buffer b, float factor, int64_t count, float* sum) { HWY_DYNAMIC_DISPATCH(add)(a, b, factor, count, sum); }
 
 void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y) {

@@ -4,7 +4,8 @@
 
 namespace unseen::ops::kernels {
 
-void add(const float* a, Buffer b, int64_t count, float* sum);
+/// sum = a + factor * b
+void add(const float* a, Buffer b, float factor, int64_t count, float* sum);
 
 void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y);

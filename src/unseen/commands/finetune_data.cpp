@@ -1,0 +1,167 @@
+#include "unseen/commands/finetune_data.h"
+
+#include <set>
+
+#include "unseen/core/digest.h"
+#include "unseen/core/format.h"
+#include "unseen/metrics/separability.h"
+
+namespace unseen {
+namespace {
+
+/// Rows of one catalog, and the ways in which they are divided.
+struct Divider {
+  const Catalog& catalog;
+  uint64_t seed;
+  Strings& notes;
+
+  /// Takes one of `folds` equal parts out of `rows`, with each class in proportion and each group whole.
+  Indices take_fold(Indices& rows, int64_t folds) const {
+    if (rows.empty()) return {};
+    const Indices fold = assign_folds(labels_of(catalog.subset(rows)), folds, Random(seed, "hold out"));
+    Indices taken;
+    Indices left;
+    for (size_t i = 0; i < rows.size(); ++i) (fold[i] == folds - 1 ? taken : left).push_back(rows[i]);
+    rows = left;
+    return taken;
+  }
+
+  Indices capped(const Indices& rows, int64_t per_class) const {
+    return gathered(rows, Selection{.per_class = per_class}.rows(catalog.subset(rows), seed));
+  }
+
+  /// Keeps the `rows` whose entry in `values` some row of `others` has, or those where none has.
+  void keep_if_shared(bool shared, const Indices& values, const Indices& others, Indices& rows,
+                      const std::string& reason) const {
+    if (values.empty()) return;
+    const Indices theirs = gathered(values, others);
+    const std::set<int64_t> known(theirs.begin(), theirs.end());
+    const auto dropped = std::erase_if(rows, [&](int64_t row) { return known.contains(values[row]) != shared; });
+    if (dropped > 0) notes.push_back(sformat("{} left out of the scores: {}.", counted(dropped, "image"), reason));
+  }
+};
+
+struct Splits {
+  Strings train;
+  std::string test;  ///< Empty if a part of the training images must serve.
+  std::string validation;
+};
+
+Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const std::string& typed_test) {
+  const std::set<std::string> distinct(catalog.splits.begin(), catalog.splits.end());
+  Strings present(distinct.begin(), distinct.end());
+  std::erase(present, "");
+  Splits splits;
+  if (!typed_test.empty()) splits.test = find_split(present, typed_test, catalog.source, "--test-split");
+  const bool takes_all = typed_train.size() == 1 && folded(typed_train.front()) == "all";
+  if (takes_all || (typed_train.empty() && distinct.size() == 1)) {
+    splits.train.assign(distinct.begin(), distinct.end());
+    std::erase(splits.train, splits.test.empty() ? "\n" : splits.test);
+    return splits;
+  }
+  for (const std::string& name : typed_train.empty() ? Strings{"train"} : typed_train)
+    splits.train.push_back(find_split(present, name, catalog.source, "--split"));
+  if (contains(splits.train, splits.test))
+    throw Error("--test-split", sformat("'{}' is also trained on", splits.test), "name another, or change --split");
+  for (const char* name : {"test", "val"}) {
+    if (!contains(present, name) || contains(splits.train, name) || splits.test == name) continue;
+    if (splits.test.empty()) {
+      splits.test = name;
+    } else if (name == std::string_view("val")) {
+      splits.validation = name;
+    }
+  }
+  return splits;
+}
+
+void require_scorable(const Dataset* part, const std::string& where, const std::string& what) {
+  if (part != nullptr && can_score(labels_of(part->catalog()))) return;
+  throw Error(where, sformat("fewer than two classes have two or more {}", what),
+              "give two or more classes, with ten or more images each");
+}
+
+}  // namespace
+
+void HoldOut::describe(Fields& fields) {
+  fields.add("unseen", &unseen, "Classes to keep out of training, and to score beside the others");
+  fields.add("test_split", &test_split, "By default test, else val, else a fifth of the training images");
+  fields.add("test_per_class", &test_per_class, "Score at most this many images of each class; 0 for all");
+  fields.add("keep_best", &keep_best, "Also save the step that generalized best, chosen on images kept for that");
+}
+
+FinetuneData::FinetuneData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
+                           uint64_t seed) {
+  DataOptions everything = inputs.data_options;
+  everything.split = {"all"};
+  everything.selection.per_class = 0;
+  all = open_dataset(inputs.data, everything, seed);
+  const Catalog& catalog = all->catalog();
+  const Indices held_out = catalog.find_classes(hold_out.unseen, "--unseen");
+  const Splits splits = choose_splits(catalog, inputs.data_options.split, hold_out.test_split);
+  const auto rows_in = [&](const Strings& names, bool of_unseen) {
+    return indices_where(catalog.size(), [&](int64_t row) {
+      return contains(held_out, catalog.labels[row]) == of_unseen && (names.empty() || contains(names, catalog.splits[row]));
+    });
+  };
+  notes = catalog.notes;
+  const Divider divider = {catalog, seed, notes};
+
+  Indices train_rows = splits.train.empty() ? Indices() : rows_in(splits.train, false);
+  Indices seen_rows = splits.test.empty() ? divider.take_fold(train_rows, trains ? 5 : 1) : rows_in({splits.test}, false);
+  if (splits.test.empty() && trains) notes.emplace_back("A fifth of the seen classes' images was kept for testing.");
+  train_rows = trains ? divider.capped(train_rows, inputs.data_options.selection.per_class) : Indices();
+  Indices unseen_rows = rows_in(unseen_from_train ? splits.train : Strings(), true);
+  const auto keep_apart = [&](Indices& rows) {
+    divider.keep_if_shared(true, catalog.labels, train_rows, rows, "their classes have no training images");
+    divider.keep_if_shared(false, catalog.groups, train_rows, rows, "their groups are also trained on");
+  };
+  if (trains) keep_apart(seen_rows);
+  Indices choosing_rows;
+  if (hold_out.keep_best && trains) {
+    if (held_out.empty() && !splits.validation.empty()) {
+      choosing_rows = rows_in({splits.validation}, false);
+      keep_apart(choosing_rows);
+      divider.keep_if_shared(false, catalog.groups, choosing_rows, seen_rows, "their groups help to choose the best step");
+    } else {
+      choosing_rows = divider.take_fold(held_out.empty() ? seen_rows : unseen_rows, 2);
+    }
+  }
+
+  const auto part = [&](const Indices& rows) { return rows.empty() ? nullptr : subset(*all, rows); };
+  // With no training, --per-class has only the scored images to limit.
+  const int64_t asked = trains ? 0 : inputs.data_options.selection.per_class;
+  const auto scored = [&](const Indices& rows) { return part(divider.capped(rows, asked > 0 ? asked : hold_out.test_per_class)); };
+  train = part(train_rows);
+  seen = scored(seen_rows);
+  unseen = scored(unseen_rows);
+  choosing = scored(choosing_rows);
+  if (trains && (!train || train->catalog().classes.size() < 2)) {
+    throw Error(catalog.source, "fewer than two classes are left to train on",
+                held_out.empty() ? "give two or more classes" : "name fewer classes in --unseen");
+  }
+  if (!held_out.empty()) require_scorable(unseen.get(), "--unseen", "images");
+  if (trains || held_out.empty()) require_scorable(seen.get(), catalog.source, "test images");
+  if (seen && !can_score(labels_of(seen->catalog()))) seen.reset();
+  if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "images to choose on");
+}
+
+std::string FinetuneData::digest() const {
+  constexpr int64_t sampled = 16;
+  std::string text;
+  for (const Dataset* part : {train.get(), seen.get(), unseen.get(), choosing.get()}) {
+    text += '\n';
+    if (part == nullptr) continue;
+    const Catalog& catalog = part->catalog();
+    text += sha256(dump_json({catalog.names, catalog.labels, catalog.classes, catalog.groups}));
+    for (int64_t i = 0; i < sampled; ++i) {
+      try {
+        text += sha256(bytes_of(part->load(i * catalog.size() / sampled).tensors.at("image").contiguous()));
+      } catch (const Error& error) {
+        text += error.cause();
+      }
+    }
+  }
+  return sha256(text);
+}
+
+}  // namespace unseen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "unseen/commands/context.h"
+
+namespace unseen {
+
+/// Which images a fine-tuning run is measured on.
+struct HoldOut {
+  Strings unseen;
+  std::string test_split;
+  int64_t test_per_class = 500;
+  bool keep_best = false;
+
+  void describe(Fields& fields);
+};
+
+/// DATA, divided. No image is in two parts, and a part that the run does not have is null.
+struct FinetuneData {
+  /// Unless the run `trains`, no images are set aside for that. `unseen_from_train` ignores the other splits' images of
+  /// the unseen classes.
+  FinetuneData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train, uint64_t seed);
+
+  /// Changes if the images' names, classes or parts do, or the pixels of a sample of them.
+  std::string digest() const;
+
+  std::unique_ptr<Dataset> all;
+  std::unique_ptr<Dataset> train;
+  std::unique_ptr<Dataset> seen;      ///< Test images of the classes that are trained on.
+  std::unique_ptr<Dataset> unseen;    ///< Images of the classes that are not.
+  std::unique_ptr<Dataset> choosing;  ///< What picks the best step: of the unseen classes, if there are any.
+  Strings notes;
+};
+
+}  // namespace unseen

@@ -1,0 +1,180 @@
+#include "unseen/commands/finetune_report.h"
+
+#include "unseen/commands/layers_report.h"
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+/// The sets of classes that were scored, the one that matters most first.
+Strings parts_of(const Json& entry) {
+  Strings parts = {"unseen", "seen"};
+  std::erase_if(parts, [&](const std::string& part) { return entry[part].is_null(); });
+  return parts;
+}
+
+Cell accuracy_cell(const Json& entry) {
+  return entry["accuracy"].is_null() ? Cell() : Cell{entry["accuracy"], entry["interval"].get<Interval>()};
+}
+
+Table history_table(const Json& history) {
+  const std::string part = parts_of(history[0]).front();
+  Table table = {.id = "history",
+                 .caption = "The loss is the mean since the row above. Each index is that of its own best layer.",
+                 .reach = Reach::everywhere,
+                 .columns = {{"step", "step", Style::count}, {"loss", "loss", Style::score}, {"accuracy", "accuracy", Style::score}}};
+  for (const IndexInfo& index : separability_indices())
+    table.columns.push_back({part + "_" + index.name, part + " " + index.short_title(), Style::score});
+  table.columns.push_back({"best_layer", "best layer"});
+  for (const Json& entry : history) {
+    std::vector<Cell> row = {{entry["step"]}, {entry["loss"]}, accuracy_cell(entry)};
+    for (const IndexInfo& index : separability_indices()) row.push_back(best_score(entry[part], index.name));
+    row.push_back({entry[part]["best_layer"]});
+    table.rows.push_back(row);
+  }
+  return table;
+}
+
+Table layer_table(const Json& history) {
+  Table table = {.id = "layers", .reach = Reach::nowhere, .columns = {{"step"}, {"set"}, {"layer"}}};
+  for (const IndexInfo& index : separability_indices()) table.columns.push_back({index.name});
+  for (const Json& entry : history) {
+    for (const std::string& part : parts_of(entry)) {
+      for (const Json& layer : entry[part]["layers"]) {
+        std::vector<Cell>& row = table.rows.emplace_back(std::vector<Cell>{{entry["step"]}, {part}, {layer["name"]}});
+        for (const IndexInfo& index : separability_indices()) row.push_back(layer_score(layer, index.name));
+      }
+    }
+  }
+  return table;
+}
+
+LineChart loss_chart(const std::vector<double>& losses) {
+  constexpr size_t most_points = 50;
+  const size_t run = (losses.size() + most_points - 1) / most_points;
+  Series series;
+  for (size_t first = 0; first < losses.size(); first += run) {
+    const size_t end = std::min(first + run, losses.size());
+    series.add(end, {mean_of({losses.begin() + first, losses.begin() + end}).value});
+  }
+  return {.id = "loss", .title = "Training loss", .caption = "Cross-entropy on the augmented training images.", .x_title = "step", .series = {series}};
+}
+
+Section training_section(const Journal& journal) {
+  Section section = {"Over training", "Each index is that of the best layer at that step. Bands are 95% intervals."};
+  for (const IndexInfo& index : separability_indices()) {
+    LineChart chart = {"steps-" + index.name, index.title, index.meaning + ".", "step"};
+    for (const std::string& part : parts_of(journal.history[0])) {
+      Series& series = chart.series.emplace_back(Series{.name = part});
+      for (const Json& entry : journal.history) series.add(entry["step"], best_score(entry[part], index.name));
+    }
+    section.blocks.emplace_back(chart);
+  }
+  Series accuracy;
+  for (const Json& entry : journal.history) {
+    if (!entry["accuracy"].is_null()) accuracy.add(entry["step"], accuracy_cell(entry));
+  }
+  section.blocks.emplace_back(LineChart{.id = "accuracy", .title = "Accuracy", .caption = "On test images of the seen classes.", .x_title = "step", .series = {accuracy}});
+  section.blocks.emplace_back(loss_chart(journal.losses));
+  return section;
+}
+
+Section depth_section(const Json& history) {
+  const std::string part = parts_of(history[0]).front();
+  Section section = {sformat("The {} classes over depth", part), "The large dot is the best layer."};
+  std::map<std::string, Json> moments = {{"before", history[0][part]}};
+  if (history.size() > 1) moments["after"] = history.back()[part];
+  for (const IndexInfo& index : separability_indices()) {
+    LineChart chart = {"layers-" + index.name, index.title, index.meaning + ".", "layer"};
+    for (const Json& layer : history[0][part]["layers"]) chart.ticks.push_back(layer_tick(layer["name"]));
+    for (const auto& [moment, scores] : moments) {
+      Series& series = chart.series.emplace_back(Series{.name = moment});
+      for (const Json& layer : scores["layers"]) {
+        series.points.push_back(layer_score(layer, index.name));
+        if (layer["name"] == scores["by_index"][index.name]["best_layer"]) series.points.back().mark = Mark::best;
+      }
+    }
+    chart.series.front().chance = history[0][part]["chance"][index.name];
+    section.blocks.emplace_back(chart);
+  }
+  return section;
+}
+
+void conclude(const Journal& journal, Result& result) {
+  const Json& last = journal.history.back();
+  const std::string part = parts_of(last).front();
+  const std::string index = last[part]["ranked_by"];
+  const std::string title = separability_index(index).title;
+  const auto score_at = [&](const Json& entry) { return best_score(entry[part], index).value.get<double>(); };
+  const auto layer_at = [&](const Json& entry) { return entry[part]["best_layer"].get<std::string>(); };
+  if (!last["accuracy"].is_null()) {
+    result.highlights.push_back({"Accuracy", percent(last["accuracy"]),
+                                 sformat("95% interval {} to {}", percent(last["interval"][0]), percent(last["interval"][1]))});
+  }
+  result.highlights.push_back({sformat("Best {} {}", part, title), sformat("{:.3f}", score_at(last)), "at " + layer_at(last)});
+  result.verdict = sformat("{} separates the {} classes best ({} {:.3f}", layer_at(last), part, title, score_at(last));
+  if (journal.step() == 0) {
+    result.verdict += "). Nothing was trained.";
+    return;
+  }
+  const Json& first = journal.history[0];
+  result.verdict = sformat("After {}, accuracy on the seen classes is {}, and {}, against {:.3f} at {} before training).",
+                           counted(journal.step(), "step"), percent(last["accuracy"]), result.verdict, score_at(first), layer_at(first));
+  result.highlights.push_back({"Change from training", sformat("{:+.3f}", score_at(last) - score_at(first)),
+                               sformat("from {:.3f} at {}", score_at(first), layer_at(first))});
+  for (const Json& entry : journal.history) {
+    if (!journal.facts.contains("best") || entry["step"] != journal.facts["best"]["step"]) continue;
+    const std::string score = part == "unseen" ? sformat("{} {:.3f}", title, score_at(entry)) : "accuracy " + percent(entry["accuracy"]);
+    result.highlights.push_back({"Best step", dump_json(entry["step"]), score + ", on images that did not choose it"});
+    result.verdict += sformat(" Step {} generalized best ({} on images that did not choose it).", dump_json(entry["step"]), score);
+  }
+}
+
+}  // namespace
+
+Result report_finetune(const RunFolder& folder, const FinetuneData& data, const std::string& model, int64_t batch_size) {
+  const Journal& journal = folder.journal();
+  Result result = {.title = "What does fine-tuning do to the classes that it sees, and to those that it does not?",
+                   .notes = data.notes,
+                   .run = {{"model", model}, {"data", data.all->catalog().source}}};
+  result.run.update(journal.facts["run"]);
+  Strings sizes;
+  for (const auto& [name, part] : {std::pair{"train", data.train.get()}, {"seen", data.seen.get()}, {"unseen", data.unseen.get()}, {"choosing", data.choosing.get()}}) {
+    result.values[name] = nullptr;
+    if (part == nullptr) continue;
+    const Catalog& catalog = part->catalog();
+    result.values[name] = {{"samples", catalog.size()}, {"classes", catalog.classes}};
+    sizes.push_back(sformat("{} {} in {}", name, counted(catalog.size(), "image"), counted(std::ssize(catalog.classes), "class")));
+  }
+  result.subject = sformat("{} on {}: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
+
+  Catalog lost = {.skipped = data.all->catalog().skipped};
+  for (const auto& [name, reason] : journal.skipped) lost.skipped.push_back({name, reason});
+  if (!lost.skipped.empty()) {
+    result.notes.push_back(sformat("Skipped {}: {}.", counted(std::ssize(lost.skipped), "image"), skipped_reasons(lost)));
+  }
+  const auto place = [](const fs::path& path) { return fs::exists(path) ? Json(path.string()) : Json(); };
+  result.values.update({{"steps", journal.step()},
+                        {"accuracy", journal.history.back()["accuracy"]},
+                        {"interval", journal.history.back()["interval"]},
+                        {"checkpoint", place(folder.last_model())},
+                        {"best", journal.facts.value("best", Json())},
+                        {"skipped", lost.skipped},
+                        {"history", journal.history},
+                        {"losses", journal.losses}});
+  if (journal.facts.contains("best")) result.values["best"]["checkpoint"] = place(folder.best_model());
+  conclude(journal, result);
+  if (journal.step() > 0) {
+    std::vector<double> seconds = journal.seconds;
+    std::ranges::sort(seconds);
+    result.run["images_per_second"] = std::round(100 * batch_size / seconds[seconds.size() / 2]) / 100;
+    result.sections.push_back(training_section(journal));
+    if (fs::exists(folder.last_model())) result.verdict += sformat(" The model is in {}.", folder.last_model().string());
+  }
+  result.sections.push_back(depth_section(journal.history));
+  result.sections.push_back({"Every measurement", "", {history_table(journal.history), layer_table(journal.history)}});
+  result.sections.push_back(skipped_section(lost));
+  return result;
+}
+
+}  // namespace unseen

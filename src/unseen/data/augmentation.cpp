@@ -1,0 +1,58 @@
+#include "unseen/data/augmentation.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace unseen {
+namespace {
+
+/// Half of the image's area or more, in proportions within 4:3 of the image's own.
+at::Tensor random_part(const at::Tensor& pixels, Random& random) {
+  const double area = 0.5 + 0.5 * random.uniform();
+  const double stretch = std::pow(4.0 / 3, 2 * random.uniform() - 1);
+  at::Tensor part = pixels;
+  for (const int64_t axis : {0, 1}) {
+    const int64_t whole = pixels.size(axis);
+    const double share = std::sqrt(axis == 0 ? area / stretch : area * stretch);
+    const int64_t length = std::clamp<int64_t>(std::llround(share * static_cast<double>(whole)), 1, whole);
+    part = part.narrow(axis, random.below(whole - length + 1), length);
+  }
+  return part;
+}
+
+/// About the centre, taking the nearest pixel, with white where the image ends.
+at::Tensor rotated(const at::Tensor& pixels, double degrees) {
+  const at::Tensor source = pixels.contiguous();
+  at::Tensor result = source.new_full(source.sizes(), 255);
+  const int64_t height = source.size(0);
+  const int64_t width = source.size(1);
+  const double sine = std::sin(degrees * std::numbers::pi / 180);
+  const double cosine = std::cos(degrees * std::numbers::pi / 180);
+  const auto* from = source.data_ptr<uint8_t>();
+  auto* to = result.data_ptr<uint8_t>();
+  for (int64_t row = 0; row < height; ++row) {
+    for (int64_t column = 0; column < width; ++column, to += 3) {
+      const double down = row + 0.5 - height / 2.0;
+      const double across = column + 0.5 - width / 2.0;
+      const double y = sine * across + cosine * down + height / 2.0;
+      const double x = cosine * across - sine * down + width / 2.0;
+      if (y < 0 || y >= height || x < 0 || x >= width) continue;
+      std::copy_n(from + 3 * (static_cast<int64_t>(y) * width + static_cast<int64_t>(x)), 3, to);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Strings augmentation_names() { return {"none", "crop", "flip", "rotate"}; }
+
+at::Tensor augment(const at::Tensor& pixels, const Strings& names, const Recipe& recipe, Random random) {
+  at::Tensor view = recipe.frame(pixels);
+  if (contains(names, "crop")) view = resize(random_part(view, random), recipe.input, recipe.filter);
+  if (contains(names, "flip") && random.below(2) == 1) view = view.flip(1);
+  if (contains(names, "rotate")) view = rotated(view, 20 * random.uniform() - 10);
+  return view;
+}
+
+}  // namespace unseen

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "unseen/models/native_model.h"
+
+namespace unseen {
+
+/// How a model is to differ from its checkpoint.
+struct Surgery {
+  std::optional<LayerInfo> last_layer;  ///< All that follows it goes, the head included.
+  Strings classes;                      ///< If given, a new head for these, with small random weights.
+  uint64_t seed = 0;
+};
+
+/// The files of MODEL, found and understood.
+class Checkpoint {
+ public:
+  /// `name` is a local folder, a file of weights or a Hugging Face id.
+  Checkpoint(std::string name, ModelOptions options, const ProgressSink& progress);
+
+  /// Each model has weights of its own.
+  std::unique_ptr<NativeModel> load(const Surgery& surgery = {}) const;
+
+  /// Whether a config of the model's own library can describe the network up to that layer.
+  bool can_cut(const LayerInfo& layer) const;
+  const std::string& library() const { return architecture_->library; }
+  /// In bytes.
+  int64_t weights_size() const;
+
+ private:
+  /// What says which network the weights belong to.
+  struct Description {
+    std::unique_ptr<Repository> repository;  ///< Null if --arch gives only a name.
+    Config config;
+  };
+
+  Description describe(const ProgressSink& progress) const;
+  Recipe read_recipe() const;
+  Weights read_weights(const Surgery& surgery) const;
+  void load_heads(const Weights& weights, const Surgery& surgery, NativeModel::Parts& parts) const;
+  std::string saved_key(const std::string& key) const;
+
+  std::string name_;
+  ModelOptions options_;
+  bool is_bare_;
+  Description description_;
+  const Architecture* architecture_;
+  Recipe recipe_;
+  std::vector<fs::path> files_;
+};
+
+}  // namespace unseen

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "unseen/core/tensor.h"
+
+namespace unseen::ops {
+
+using Tensors = std::vector<at::Tensor>;
+
+/// From the gradient of the output and the saved tensors, the gradient of each input; undefined where none is needed.
+using Backward = std::function<Tensors(const at::Tensor& gradient, const Tensors& saved)>;
+
+/// Tells autograd how `output`, which a kernel made, depends on `inputs`. Inputs and saved tensors may be undefined.
+at::Tensor with_backward(const at::Tensor& output, const Tensors& inputs, const Tensors& saved, Backward backward);
+
+inline bool needs_gradient(const at::Tensor& x) { return x.defined() && x.requires_grad(); }
+
+}  // namespace unseen::ops

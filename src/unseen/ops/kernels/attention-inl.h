@@ -1,0 +1,219 @@
+// What the forward and backward kernels of attention share. Included once per instruction set, hence the guard.
+#if defined(UNSEEN_OPS_KERNELS_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef UNSEEN_OPS_KERNELS_ATTENTION_INL_H
+#undef UNSEEN_OPS_KERNELS_ATTENTION_INL_H
+#else
+#define UNSEEN_OPS_KERNELS_ATTENTION_INL_H
+#endif
+
+#include <hwy/aligned_allocator.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "unseen/ops/kernels/attention.h"
+#include "unseen/ops/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace unseen::ops::kernels::HWY_NAMESPACE {
+
+using Vec = hn::Vec<Wide>;
+
+// A tile of sums stays in registers: 24 of AVX-512's 32, or 12 of the 16 that narrower sets have.
+constexpr int64_t tile_rows = 6;
+constexpr int64_t tile_vectors = lanes >= 16 ? 4 : 2;
+
+inline int64_t padded(int64_t count) { return (count + lanes - 1) / lanes * lanes; }
+
+/// A zeroed matrix whose rows are padded to whole vectors.
+class Matrix {
+ public:
+  Matrix(int64_t rows, int64_t columns) : stride_(padded(columns)), data_(hwy::AllocateAligned<float>(rows * stride_)) {
+    std::fill_n(data_.get(), rows * stride_, 0.0F);
+  }
+  int64_t stride() const { return stride_; }
+  float* operator[](int64_t row) const { return data_.get() + row * stride_; }
+
+ private:
+  int64_t stride_;
+  hwy::AlignedFreeUniquePtr<float[]> data_;
+};
+
+// With `Paired`, each 32-bit element of a matrix holds two bf16 numbers that are neighbours along the inner axis, and
+// one instruction multiplies both. Debian's Highway does not have that instruction yet.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+inline bool can_pair() { return __builtin_cpu_supports("avx512bf16"); }
+HWY_INLINE Vec add_pair_products(Vec a, Vec b, Vec sum) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+}
+#else
+inline bool can_pair() { return false; }
+HWY_INLINE Vec add_pair_products(Vec /*a*/, Vec /*b*/, Vec /*sum*/) { std::abort(); }
+#endif
+
+/// The left side of a product: `tile_rows` rows of a matrix, or as many of its columns.
+struct Strip {
+  const float* data;
+  int64_t row_stride;
+  int64_t inner_stride;
+};
+inline Strip rows_of(const Matrix& a) { return {a[0], a.stride(), 1}; }
+inline Strip columns_of(const Matrix& a, int64_t first) { return {a[0] + first, 1, a.stride()}; }
+
+template <bool Paired, int64_t Vectors>
+HWY_INLINE void multiply_tile(Strip a, const Matrix& b, int64_t inner, int64_t column, const Matrix& c) {
+  Vec sums[tile_rows * Vectors];
+#pragma GCC unroll 24
+  for (Vec& sum : sums) sum = hn::Zero(Wide());
+  for (int64_t k = 0; k < inner; ++k) {
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < tile_rows * Vectors; ++i) {
+      const Vec left = hn::Set(Wide(), a.data[i / Vectors * a.row_stride + k * a.inner_stride]);
+      const Vec right = load(Wide(), b[k] + column + i % Vectors * lanes);
+      sums[i] = Paired ? add_pair_products(left, right, sums[i]) : hn::MulAdd(left, right, sums[i]);
+    }
+  }
+#pragma GCC unroll 24
+  for (int64_t i = 0; i < tile_rows * Vectors; ++i)
+    store(Wide(), sums[i], c[i / Vectors] + column + i % Vectors * lanes);
+}
+
+/// c = a b, where `a` is [tile_rows, inner].
+template <bool Paired>
+HWY_NOINLINE void multiply(Strip a, const Matrix& b, int64_t inner, const Matrix& c) {
+  int64_t column = 0;
+  for (; column + tile_vectors * lanes <= b.stride(); column += tile_vectors * lanes) {
+    multiply_tile<Paired, tile_vectors>(a, b, inner, column, c);
+  }
+  for (; column + 2 * lanes <= b.stride(); column += 2 * lanes) multiply_tile<Paired, 2>(a, b, inner, column, c);
+  if (column < b.stride()) multiply_tile<Paired, 1>(a, b, inner, column, c);
+}
+
+/// Writes the unnormalised softmax weights of `scale` times the scores, and returns their sum.
+template <class Weight>
+HWY_INLINE float exponentiate(float* scores, int64_t count, float scale, Weight* out) {
+  const Wide d;
+  const int64_t end = padded(count);
+  std::fill(scores + count, scores + end, -HUGE_VALF);
+  Vec largest = load(d, scores);
+  for (int64_t i = lanes; i < end; i += lanes) largest = hn::Max(largest, load(d, scores + i));
+  largest = hn::MaxOfLanes(d, largest);
+  const Vec to_base_2 = hn::Set(d, scale * std::numbers::log2e_v<float>);
+  Vec sum = hn::Zero(d);
+  for (int64_t i = 0; i < end; i += lanes) {
+    const Vec weights = exp2_negative(d, hn::Mul(hn::Sub(load(d, scores + i), largest), to_base_2));
+    store(d, weights, out + i);
+    sum = hn::Add(sum, weights);
+  }
+  return hn::GetLane(hn::SumOfLanes(d, sum));
+}
+
+template <class From, class To>
+HWY_INLINE void copy_scaled(const From* from, int64_t count, float factor, To* to) {
+  for_lanes(count,
+            [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Mul(load(d, from + i), hn::Set(d, factor)), to + i); });
+}
+
+HWY_INLINE void add_scaled(const float* from, int64_t count, float factor, float* to) {
+  for_lanes(count, [=](auto d, int64_t i) HWY_ATTR {
+    store(d, hn::MulAdd(load(d, from + i), hn::Set(d, factor), load(d, to + i)), to + i);
+  });
+}
+
+/// Tokens lie too far apart for the hardware to fetch the next ones by itself.
+template <class T>
+HWY_INLINE void prefetch(const T* row, int64_t depth) {
+  __builtin_prefetch(row);
+  __builtin_prefetch(row + depth - 1);
+}
+
+/// One token's numbers as a row of a matrix.
+template <bool Paired, class T>
+HWY_INLINE void copy_row(const T* from, int64_t depth, float* to) {
+  if constexpr (Paired) {
+    for_lanes(depth / 2,
+              [=](auto d, int64_t i) HWY_ATTR { store(d, load(d, reinterpret_cast<const float*>(from) + i), to + i); });
+  } else {
+    copy_scaled(from, depth, 1, to);
+  }
+}
+
+/// Two tokens' numbers, interleaved, as one row.
+HWY_INLINE void pair_rows(const Bf16* first, const Bf16* second, int64_t depth, float* to) {
+  for_lanes(depth, [=](auto d, int64_t i) HWY_ATTR {
+    const auto low = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), load(d, first + i)));
+    store(d, hn::Or(hn::BitCast(d, low), second != nullptr ? load(d, second + i) : hn::Zero(d)), to + i);
+  });
+}
+
+/// One head's share of the tokens of one image.
+template <class T>
+struct Head {
+  Head(const Attention& job, const Tokens& tokens, int64_t part)
+      : data(static_cast<T*>(tokens.data) + part / job.heads * tokens.batch_stride + part % job.heads * job.depth),
+        stride(tokens.token_stride),
+        count(tokens.count),
+        depth(job.depth) {}
+
+  T* operator[](int64_t token) const { return data + token * stride; }
+
+  /// As the right side of a product over the depth. `spare` is room for one token.
+  template <bool Paired>
+  HWY_INLINE void copy_transposed(const Matrix& to, float* spare) const {
+    for (int64_t token = 0; token < count; ++token) {
+      copy_row<Paired>((*this)[token], depth, spare);
+      for (int64_t i = 0; i < (Paired ? depth / 2 : depth); ++i) to[i][token] = spare[i];
+      if (token + 8 < count) prefetch((*this)[token + 8], depth);
+    }
+  }
+
+  /// As the right side of a product over the tokens.
+  template <bool Paired>
+  HWY_INLINE void copy(const Matrix& to) const {
+    for (int64_t token = 0; token < count; token += Paired ? 2 : 1) {
+      if constexpr (Paired) {
+        pair_rows((*this)[token], token + 1 < count ? (*this)[token + 1] : nullptr, depth, to[token / 2]);
+      } else {
+        copy_scaled((*this)[token], depth, 1, to[token]);
+      }
+    }
+  }
+
+  /// One tile of tokens, as the left side of a product over the depth. The next tile is fetched meanwhile.
+  template <bool Paired>
+  HWY_INLINE void copy_tile(int64_t first, const Matrix& to) const {
+    const int64_t end = std::min(first + tile_rows, count);
+    for (int64_t token = first; token < end; ++token) copy_row<Paired>((*this)[token], depth, to[token - first]);
+    for (int64_t next = end; next < std::min(end + tile_rows, count); ++next) prefetch((*this)[next], depth);
+  }
+
+  void fetch() const {
+    for (int64_t token = 0; token < count; ++token) prefetch((*this)[token], depth);
+  }
+
+  T* data;
+  int64_t stride;
+  int64_t count;
+  int64_t depth;
+};
+
+/// Where a query's row starts in the bias.
+inline int64_t bias_offset(const Attention& job, int64_t part, int64_t query) {
+  return (part % (job.bias_count * job.heads) * job.queries.count + query) * job.keys.count;
+}
+
+/// One tile of queries times the transposed keys, plus the bias; all still to be multiplied by the scale.
+template <bool Paired>
+HWY_INLINE void score_tile(const Attention& job, int64_t part, int64_t first, const Matrix& queries, const Matrix& keys,
+                           const Matrix& scores) {
+  multiply<Paired>(rows_of(queries), keys, Paired ? job.depth / 2 : job.depth, scores);
+  for (int64_t r = 0; r < std::min(tile_rows, job.queries.count - first) && job.bias != nullptr; ++r) {
+    add_scaled(job.bias + bias_offset(job, part, first + r), job.keys.count, 1 / job.scale, scores[r]);
+  }
+}
+
+}  // namespace unseen::ops::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "unseen/models/native_model.h"
+#include "unseen/train/stream.h"
+
+namespace unseen {
+
+/// What a training method minimises.
+class Objective {
+ public:
+  virtual ~Objective() = default;
+
+  /// `batches` holds one for each of the run's streams, none of them empty.
+  virtual at::Tensor loss(const NativeModel& model, const std::vector<Batch>& batches) = 0;
+
+  /// Whether the loss is a mean over samples, so that a batch gives the same gradient when it is taken in parts.
+  virtual bool is_separable() const { return true; }
+  /// Tensors of its own, which are saved and restored with the run. Those that require a gradient are trained.
+  virtual NamedTensors state() const { return {}; }
+};
+
+/// `targets` holds the right output for each row of the first stream's data.
+std::unique_ptr<Objective> cross_entropy(Indices targets);
+
+}  // namespace unseen

@@ -1,0 +1,59 @@
+#include "unseen/train/optimizer.h"
+
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros_like.h>
+
+#include "unseen/ops/packed.h"
+
+namespace unseen {
+
+Optimizer::Optimizer(const NamedTensors& tensors, TrainOptions options) : options_(std::move(options)) {
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.requires_grad()) continue;
+    parameters_.push_back(
+        {name, tensor, at::zeros_like(tensor), options_.optimizer == "adamw" ? at::zeros_like(tensor) : at::Tensor()});
+  }
+}
+
+double Optimizer::gradient_norm() const {
+  std::vector<at::Tensor> squares;
+  for (const Parameter& parameter : parameters_) {
+    if (!parameter.value.grad().defined()) continue;
+    const at::Tensor flat = parameter.value.grad().flatten();
+    squares.push_back(flat.dot(flat));
+  }
+  return at::stack(squares).sum(at::kDouble).sqrt().item<double>();
+}
+
+void Optimizer::update(int64_t done, double divisor) {
+  const c10::NoGradGuard unrecorded;
+  const double rate = options_.learning_rate(done);
+  const at::Tensor& any = parameters_.front().value;
+  const at::Tensor count = any.new_full({}, done + 1);
+  const at::Tensor scale = any.new_full({}, divisor);
+  for (const auto& [name, value, mean, square] : parameters_) {
+    const at::Tensor gradient = std::exchange(value.mutable_grad(), {});
+    if (!gradient.defined()) continue;
+    const double decay = value.dim() > 1 && name.ends_with("weight") && value.size(0) > 1 ? options_.weight_decay : 0;
+    if (square.defined()) {
+      at::_fused_adamw_(value, gradient, mean, square, {}, count, rate, options_.momentum, /*beta2=*/0.999, decay,
+                        /*eps=*/1e-8, /*amsgrad=*/false, /*maximize=*/false, scale);
+    } else {
+      mean.mul_(options_.momentum).add_(gradient, 1 / divisor).add_(value, decay);
+      value.sub_(mean, rate);
+    }
+    ops::mark_changed(value);
+  }
+}
+
+NamedTensors Optimizer::state() const {
+  NamedTensors state;
+  for (const auto& [name, value, mean, square] : parameters_) {
+    state["mean." + name] = mean;
+    if (square.defined()) state["square." + name] = square;
+  }
+  return state;
+}
+
+}  // namespace unseen

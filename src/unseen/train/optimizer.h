@@ -1,0 +1,34 @@
+#pragma once
+
+#include "unseen/formats/safetensors.h"
+#include "unseen/train/options.h"
+
+namespace unseen {
+
+/// AdamW (Loshchilov and Hutter 2019) or SGD with momentum, as PyTorch defines them, with clipping.
+class Optimizer {
+ public:
+  /// Trains those of `tensors` that require a gradient.
+  Optimizer(const NamedTensors& tensors, TrainOptions options);
+
+  /// The length of all the gradients together.
+  double gradient_norm() const;
+  /// Makes the update that follows `done` earlier ones from the gradients over `divisor`, and clears them.
+  void update(int64_t done, double divisor);
+
+  /// The running averages themselves: writing to them restores a saved run.
+  NamedTensors state() const;
+
+ private:
+  struct Parameter {
+    std::string name;
+    at::Tensor value;
+    at::Tensor mean;
+    at::Tensor square;  ///< For AdamW alone.
+  };
+
+  std::vector<Parameter> parameters_;
+  TrainOptions options_;
+};
+
+}  // namespace unseen

@@ -1,0 +1,36 @@
+#include "unseen/train/options.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "unseen/data/augmentation.h"
+
+namespace unseen {
+
+void TrainOptions::describe(Fields& fields) {
+  fields.add("steps", &steps, "Updates of the weights; 0 only measures").between(0, 2'000'000);
+  fields.add("batch_size", &batch_size, "Images in each update").between(1, 65536);
+  fields.add("micro_batch", &micro_batch, "Add up a batch's gradients from parts of this size, to save memory");
+  fields.add("optimizer", &optimizer, "What updates the weights").one_of({"adamw", "sgd"});
+  fields.add("lr", &lr, "The highest learning rate; by default 1e-4 for adamw and 0.01 for sgd");
+  fields.add("weight_decay", &weight_decay, "Applies to matrices and filters, not to biases and norms");
+  fields.add("momentum", &momentum, "Of sgd, or the first beta of adamw").between(0, 1);
+  fields.add("schedule", &schedule, "How the learning rate falls to 0").one_of({"linear", "cosine", "constant"});
+  fields.add("warmup", &warmup, "The share of the steps over which the learning rate rises from 0").between(0, 1);
+  fields.add("clip", &clip, "The largest norm of the gradient; 0 for no limit");
+  fields.add("augment", &augment, "Random changes to training images; by default crop").one_of(augmentation_names());
+  fields.add("freeze", &freeze, "Keep the network fixed up to this layer; 'embedding' trains only the head")
+      .shown_as("LAYER");
+  fields.add("every", &every, "Steps between measurements").between(1, 2'000'000);
+}
+
+double TrainOptions::learning_rate(int64_t done) const {
+  const double highest = lr > 0 ? lr : optimizer == "sgd" ? 0.01 : 1e-4;
+  const double rising = std::round(warmup * steps);
+  if (done < rising) return highest * done / rising;
+  const double progress = (done - rising) / (steps - rising);
+  if (schedule == "cosine") return highest * (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return schedule == "linear" ? highest * (1 - progress) : highest;
+}
+
+}  // namespace unseen

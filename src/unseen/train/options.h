@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "unseen/core/options.h"
+
+namespace unseen {
+
+struct TrainOptions {
+  int64_t steps = 500;
+  int64_t batch_size = 32;
+  int64_t micro_batch = 0;
+  std::string optimizer = "adamw";
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0.9;
+  std::string schedule = "linear";
+  double warmup = 0.05;
+  double clip = 1;
+  Strings augment;
+  std::string freeze;
+  int64_t every = 100;
+
+  void describe(Fields& fields);
+
+  /// For the update that follows `done` earlier ones.
+  double learning_rate(int64_t done) const;
+};
+
+}  // namespace unseen

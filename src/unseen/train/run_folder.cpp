@@ -1,0 +1,98 @@
+#include "unseen/train/run_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "unseen/core/format.h"
+
+namespace unseen {
+namespace {
+
+constexpr const char* format_name = "unseen.training";
+constexpr const char* format_version = "1";
+constexpr const char* start_afresh = "choose another --out, or remove that folder to start again";
+
+std::string differences(const Json& before, const Json& now) {
+  Strings changes;
+  for (const auto& [key, value] : now.items()) {
+    if (!before.contains(key) || before[key] == value) continue;
+    changes.push_back(key.starts_with("digest_") ? "other " + key.substr(key.find('_') + 1)
+                                                 : sformat("{} = {}", key, dump_json(before[key])));
+  }
+  return listed(changes);
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path folder, const Json& settings)
+    : folder_(std::move(folder)), settings_(Json::parse(dump_json(settings))) {
+  create_folder(folder_);
+  lock_ = ::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  try {
+    if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      throw Error(folder_, "another run is training there now", "wait for it, or choose another --out");
+    open();
+  } catch (...) {
+    close(lock_);
+    throw;
+  }
+}
+
+RunFolder::~RunFolder() { close(lock_); }
+
+void RunFolder::open() {
+  if (!fs::exists(state_file())) {
+    for (const fs::path& model : {last_model(), best_model()}) {
+      if (fs::exists(fs::symlink_status(model)))
+        throw Error(model, "it exists, and no run in this folder wrote it", "choose another --out, or move it away");
+    }
+    return;
+  }
+  std::map<std::string, std::string> metadata = read_safetensors(state_file()).metadata;
+  if (metadata["format"] != format_name)
+    throw Error(state_file(), "it exists, and unseen did not write it", "choose another --out, or move the file away");
+  if (metadata["format_version"] != format_version)
+    throw Error(state_file(), "a later release of unseen wrote it", "upgrade, or " + std::string(start_afresh));
+  try {
+    const Json saved = Json::parse(metadata["journal"]);
+    const std::string changes = differences(Json::parse(metadata["settings"]), settings_);
+    const bool has_work = !saved.at("losses").empty() || fs::exists(last_model()) || fs::exists(best_model());
+    if (has_work && !changes.empty()) throw Error(folder_, "it holds a run with " + changes, start_afresh);
+    if (changes.empty()) {
+      journal_ = {saved.at("losses"),  saved.at("seconds"), saved.at("history"),
+                  saved.at("skipped"), saved.at("facts"),   saved.at("finished")};
+    }
+  } catch (const Json::exception&) {
+    throw Error(state_file(), "it is damaged", start_afresh);
+  }
+  for (const fs::path& folder : {folder_, last_model(), best_model()}) remove_drafts(folder);
+}
+
+void RunFolder::restore(const NamedTensors& tensors) const {
+  if (journal_.step() == 0) return;
+  const c10::NoGradGuard unrecorded;
+  const NamedTensors saved = read_safetensors(state_file()).tensors;
+  for (const auto& [name, tensor] : tensors) {
+    if (!saved.contains(name) || saved.at(name).sizes() != tensor.sizes())
+      throw Error(state_file(), sformat("'{}' is missing from it, or of another shape", name), start_afresh);
+    tensor.copy_(saved.at(name));
+  }
+}
+
+void RunFolder::save(const Journal& journal, const NamedTensors& tensors) {
+  const Json written = {{"losses", journal.losses},   {"seconds", journal.seconds}, {"history", journal.history},
+                        {"skipped", journal.skipped}, {"facts", journal.facts},     {"finished", journal.finished}};
+  write_safetensors(state_file(), {tensors,
+                                   {{"format", format_name},
+                                    {"format_version", format_version},
+                                    {"settings", dump_json(settings_)},
+                                    {"journal", dump_json(written)}}});
+  journal_ = journal;
+}
+
+void save_model(const NativeModel& model, const fs::path& folder) {
+  for (const auto& [name, bytes] : model.files()) write_file(folder / name, bytes);
+}
+
+}  // namespace unseen

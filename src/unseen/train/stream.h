@@ -1,0 +1,30 @@
+#pragma once
+
+#include "unseen/core/runtime.h"
+#include "unseen/data/batch.h"
+
+namespace unseen {
+
+/// An endless supply of augmented samples, shuffled anew for each epoch. What stands at a position depends on that
+/// position and the seed alone, so a run can resume anywhere.
+class Stream {
+ public:
+  /// `name` keeps the random choices of two streams apart.
+  Stream(std::string name, const Dataset& data, Recipe recipe, Strings augmentations, bool strict);
+
+  /// Samples that cannot be read are set aside, which leaves the batch that much smaller.
+  Batch draw(int64_t first, int64_t count, const Runtime& runtime);
+
+ private:
+  int64_t row_at(int64_t position, uint64_t seed);
+
+  std::string name_;
+  const Dataset* data_;
+  Recipe recipe_;
+  Strings augmentations_;
+  bool strict_;
+  int64_t epoch_ = -1;
+  Indices order_;
+};
+
+}  // namespace unseen

@@ -1,0 +1,126 @@
+#include "unseen/train/trainer.h"
+
+#include <ATen/Parallel.h>
+#include <c10/util/ScopeExit.h>
+
+#include <chrono>
+#include <cmath>
+
+#include "unseen/core/format.h"
+#include "unseen/ops/training.h"
+#include "unseen/train/optimizer.h"
+
+namespace unseen {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::minutes longest_unsaved{5};
+
+void add_under(const std::string& prefix, const NamedTensors& tensors, NamedTensors& all) {
+  for (const auto& [name, tensor] : tensors) all[prefix + name] = tensor;
+}
+
+/// A CPU is fastest on few images at a time, but parts must not change the result unasked.
+int64_t part_size(const Trainer& trainer) {
+  if (trainer.options.micro_batch > 0) return trainer.options.micro_batch;
+  const int64_t whole = trainer.options.batch_size;
+  const NativeModel& model = trainer.model;
+  if (!model.info().device.is_cpu() || !trainer.objective.is_separable() || model.learns_batch_statistics()) return whole;
+  const int64_t most = std::max<int64_t>(environment("PART") ? std::stoi(*environment("PART")) : 16, 2 * trainer.runtime.threads);
+  const int64_t parts = (whole + most - 1) / most;
+  return (whole + parts - 1) / parts;
+}
+
+struct Gradient {
+  double loss = 0;
+  double share = 0;  ///< Of the batch that could be read, and by which the gradients are therefore too small.
+};
+
+Gradient accumulate(Trainer& trainer, Journal& journal) {
+  const int64_t whole = trainer.options.batch_size;
+  const int64_t part = part_size(trainer);
+  const c10::AutoGradMode recorded(true);
+  const ops::PrecisionScope precision(trainer.precision);
+  const ops::TrainingScope training(Random(trainer.runtime.seed, sformat("step {}", journal.step())));
+  Gradient total;
+  for (int64_t first = 0; first < whole; first += part) {
+    std::vector<Batch> batches;
+    for (Stream& stream : trainer.streams) {
+      batches.push_back(stream.draw(journal.step() * whole + first, std::min(part, whole - first), trainer.runtime));
+      for (const Skipped& sample : batches.back().skipped) journal.skipped[sample.name] = sample.reason;
+    }
+    if (std::ranges::any_of(batches, [](const Batch& batch) { return batch.rows.empty(); })) continue;
+    const double share = static_cast<double>(batches.front().rows.size()) / static_cast<double>(whole);
+    const at::Tensor loss = trainer.objective.loss(trainer.model, batches) * share;
+    loss.backward();
+    total = {total.loss + loss.item<double>(), total.share + share};
+  }
+  if (total.share > 0) return {total.loss / total.share, total.share};
+  const auto& [name, reason] = *journal.skipped.begin();
+  throw Error("", sformat("no image of step {} can be read; {}: {}", journal.step() + 1, name, reason),
+              "mend or remove the damaged files");
+}
+
+Error divergence(const RunFolder& folder, int64_t step, const std::string& what) {
+  const int64_t saved = folder.journal().step();
+  return {"",
+          sformat("training diverged: {} at step {}{}", what, step,
+                  saved > 0 ? sformat(". {} is intact, from step {}", folder.last_model().string(), saved) : ""),
+          saved > 0 ? "lower --lr, and choose another --out" : "lower --lr"};
+}
+
+}  // namespace
+
+void Trainer::run(RunFolder& folder) {
+  Journal journal = folder.journal();
+  if (journal.finished) return;
+  NamedTensors state;
+  if (options.steps > 0) {
+    model.copy_to(model.info().device);
+    model.make_trainable(options.freeze);
+    add_under("model.", model.tensors(), state);
+    add_under("objective.", objective.state(), state);
+  }
+  Optimizer optimizer(state, options);
+  add_under("optimizer.", optimizer.state(), state);
+  folder.restore(state);
+
+  auto last_saved = Clock::now();
+  const auto save = [&](bool measures) {
+    for (const auto& [name, tensor] : model.tensors()) {
+      if (!all_finite(tensor.detach())) throw divergence(folder, journal.step(), sformat("'{}' is not finite", name));
+    }
+    if (measures) measure(journal);
+    if (journal.step() > 0) save_model(model, folder.last_model());
+    journal.finished = journal.step() == options.steps;
+    folder.save(journal, journal.step() == 0 || journal.finished ? NamedTensors() : state);
+    last_saved = Clock::now();
+  };
+  if (journal.history.empty()) save(/*measures=*/true);
+
+  while (!journal.finished) {
+    const int64_t stop = std::min(options.steps, (journal.step() / options.every + 1) * options.every);
+    {
+      // A batch norm needs the whole batch, so the threads share each operator rather than the images.
+      const auto restore = c10::make_scope_exit([before = at::get_num_threads()] { at::set_num_threads(before); });
+      at::set_num_threads(static_cast<int>(runtime.threads));
+      Progress progress(runtime.progress, {"Training", "step", options.steps, journal.step(), journal.step()});
+      while (journal.step() < stop) {
+        if (Clock::now() - last_saved > longest_unsaved) save(/*measures=*/false);
+        const auto start = Clock::now();
+        const auto [loss, share] = accumulate(*this, journal);
+        const double norm = optimizer.gradient_norm() / share;
+        if (!std::isfinite(loss) || !std::isfinite(norm))
+          throw divergence(folder, journal.step() + 1, std::isfinite(loss) ? "the gradient is not finite" : "the loss is not finite");
+        optimizer.update(journal.step(), share * (options.clip > 0 ? std::max(1.0, norm / options.clip) : 1));
+        journal.losses.push_back(loss);
+        journal.seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+        progress.advance();
+      }
+    }
+    save(/*measures=*/true);
+  }
+}
+
+}  // namespace unseen

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "unseen/ops/precision.h"
+#include "unseen/train/objective.h"
+#include "unseen/train/options.h"
+#include "unseen/train/run_folder.h"
+
+namespace unseen {
+
+/// The one training loop.
+struct Trainer {
+  NativeModel& model;
+  Objective& objective;
+  std::vector<Stream> streams;
+  TrainOptions options;
+  ops::Precision precision;  ///< Of the products. Weights, gradients and the optimiser are always in fp32.
+  const Runtime& runtime;
+  /// Called before the first step, every `options.every` steps and after the last, to add to the journal.
+  std::function<void(Journal&)> measure;
+
+  /// Goes on from where the folder's run stopped. Saves the run and the model after each measurement, and every few
+  /// minutes. Throws, leaving the folder as it was last saved, if the loss or its gradient is not finite.
+  void run(RunFolder& folder);
+};
+
+}  // namespace unseen
