@@ -66,8 +66,8 @@ Heatmap confusion_matrix(const Confusions& confusions, const HeadClasses& head, 
     if (i <= most_others) matrix.columns.push_back(i < most_others ? short_name(head, others[i]) : "any other");
     position[others[i]] = matrix.columns.size() - 1;
   }
-  matrix.counts.assign(matrix.rows.size(), Indices(matrix.columns.size()));
-  for (const auto& [pair, count] : confusions) matrix.counts[position[pair.first]][position[pair.second]] += count;
+  matrix.cells.assign(matrix.rows.size(), std::vector<double>(matrix.columns.size()));
+  for (const auto& [pair, count] : confusions) matrix.cells[position[pair.first]][position[pair.second]] += count;
   return matrix;
 }
 
@@ -76,7 +76,7 @@ Table as_table(const Heatmap& matrix) {
   for (const std::string& name : matrix.columns) table.columns.push_back({name});
   for (size_t r = 0; r < matrix.rows.size(); ++r) {
     std::vector<Cell>& row = table.rows.emplace_back(1, Cell{matrix.rows[r]});
-    for (const int64_t count : matrix.counts[r]) row.push_back({count});
+    for (const double count : matrix.cells[r]) row.push_back({std::llround(count)});
   }
   return table;
 }

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "unseen/commands/command.h"
 #include "unseen/commands/finetune_monitor.h"
 #include "unseen/commands/finetune_report.h"
@@ -16,7 +18,7 @@ std::optional<Indices> own_outputs(const Catalog& catalog, const HeadClasses& he
   try {
     Indices outputs;
     for (const ClassMatch& match : match_classes(catalog, head)) outputs.push_back(match.output);
-    return outputs;
+    return std::set(outputs.begin(), outputs.end()).size() == head.size() ? std::optional(outputs) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -67,11 +69,13 @@ class FinetuneCommand final : public Command {
 
   void check(const Context& context) const override {
     divide(context);
-    context.checkpoint(inputs_);
+    const std::unique_ptr<NativeModel> model = context.checkpoint(inputs_).load();
+    if (!options_.training.freeze.empty()) model->info().layer(options_.training.freeze, "--freeze");
+    pooled_layers(model->info(), options_.pooling);
   }
 
   Result run(Context& context) const override {
-    FinetuneData data = divide(context);
+    DividedData data = divide(context);
     const Catalog& seen = (data.train ? data.train : data.seen ? data.seen : data.unseen)->catalog();
     Checkpoint checkpoint = context.checkpoint(inputs_);
     std::unique_ptr<NativeModel> model = context.load(checkpoint);
@@ -95,7 +99,10 @@ class FinetuneCommand final : public Command {
 
     RunFolder folder(context.out, settings_of(options, *model, data, context));
     FinetuneMonitor monitor = {*model, data, context, folder, {}, head_is_new, options.pooling, options.scoring};
-    for (size_t label = 0; outputs && label < seen.classes.size(); ++label) monitor.outputs[seen.classes[label]] = (*outputs)[label];
+    if (outputs) {
+      monitor.outputs.resize(outputs->size());
+      for (size_t label = 0; label < outputs->size(); ++label) monitor.outputs[(*outputs)[label]] = seen.classes[label];
+    }
     if (options.follows_paper()) {
       monitor.seen_clusters = paper::seen_clusters(options.hold_out.unseen);
       monitor.augmentations = paper::augmentations;
@@ -105,10 +112,8 @@ class FinetuneCommand final : public Command {
   }
 
  private:
-  FinetuneData divide(const Context& context) const {
-    FinetuneData data(inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context.runtime.seed);
-    require_nothing_skipped(data.all->catalog(), context.pass);
-    return data;
+  DividedData divide(const Context& context) const {
+    return {inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context};
   }
 
   /// The options, with what the protocol decides filled in.
@@ -121,7 +126,7 @@ class FinetuneCommand final : public Command {
     return options;
   }
 
-  static Json settings_of(FinetuneOptions options, const NativeModel& model, const FinetuneData& data, const Context& context) {
+  static Json settings_of(FinetuneOptions options, const NativeModel& model, const DividedData& data, const Context& context) {
     Fields fields;
     options.describe(fields);
     Json settings = fields.values();
@@ -129,14 +134,15 @@ class FinetuneCommand final : public Command {
     return settings;
   }
 
-  static void train(NativeModel& model, const FinetuneData& data, const FinetuneOptions& options, Indices targets,
+  static void train(NativeModel& model, const DividedData& data, const FinetuneOptions& options, Indices targets,
                     const FinetuneMonitor& monitor, RunFolder& folder) {
     const Context& context = monitor.context;
-    const Extractor layers = {&model, pooled_layers(model.info(), options.pooling)};
+    // The loss sees only the embedding. Each measurement checks its layers for itself.
+    const Extractor embedding = {&model, {{model.info().layers.back(), "auto"}}};
     PrecisionChoice choice;
     std::vector<Stream> streams;
     if (data.train) {
-      choice = choose_precision(context.pass.precision, layers, *data.train, context.runtime);
+      choice = choose_precision(context.pass.precision, embedding, *data.train, context.runtime);
       streams.emplace_back("train", *data.train, model.info().recipe, options.training.augment, context.pass.strict);
     }
     const auto measure = [&](Journal& journal) {

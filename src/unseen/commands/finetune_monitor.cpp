@@ -3,7 +3,7 @@
 #include "unseen/commands/layers_report.h"
 #include "unseen/core/format.h"
 #include "unseen/data/augmentation.h"
-#include "unseen/metrics/classification.h"
+
 
 namespace unseen {
 
@@ -36,19 +36,10 @@ Json FinetuneMonitor::scores(const Features& features, int64_t clusters) const {
   return values;
 }
 
-Json FinetuneMonitor::accuracy_of(const Features& features) const {
-  const Catalog& catalog = features.catalog;
-  Indices truth;
-  for (const int64_t label : catalog.labels) truth.push_back(outputs.at(catalog.classes[label]));
-  const std::vector<Prediction> predictions = predict(features.logits, truth, first_indices(features.logits.size(1)));
-  const Rate rate = accuracy(right_within(predictions, 1), labels_of(catalog));
-  return {{"accuracy", rate.value}, {"interval", rate.interval}};
-}
-
 void FinetuneMonitor::keep_if_best(Json& entry, Journal& journal) const {
   const Features features = pass(*data.choosing, journal);
   const double score = data.unseen ? best_score(scores(features, 0), scoring.rank_by).value.get<double>()
-                                   : accuracy_of(features)["accuracy"].get<double>();
+                                   : head_accuracy(features, outputs).value;
   entry["choosing_score"] = score;
   if (journal.facts.contains("best") && score <= journal.facts["best"]["choosing_score"]) return;
   save_model(model, folder.best_model());
@@ -63,7 +54,10 @@ void FinetuneMonitor::operator()(Journal& journal) const {
   }
   if (data.seen) {
     const Features features = pass(*data.seen, journal);
-    if (!outputs.empty() && (journal.step() > 0 || !head_is_new)) entry.update(accuracy_of(features));
+    if (!outputs.empty() && (journal.step() > 0 || !head_is_new)) {
+      const Rate rate = head_accuracy(features, outputs);
+      entry.update({{"accuracy", rate.value}, {"interval", rate.interval}});
+    }
     entry["seen"] = scores(features, seen_clusters);
   }
   if (data.unseen) entry["unseen"] = scores(pass(*data.unseen, journal), 0);

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
-
-#include "unseen/commands/finetune_data.h"
+#include "unseen/commands/divided_data.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/train/run_folder.h"
 
@@ -11,10 +9,10 @@ namespace unseen {
 /// Measures a model that is being fine-tuned: its accuracy, and every layer on the seen and the unseen classes.
 struct FinetuneMonitor {
   const NativeModel& model;
-  const FinetuneData& data;
+  const DividedData& data;
   const Context& context;
   const RunFolder& folder;
-  std::map<std::string, int64_t> outputs;  ///< The head's output for each seen class; empty if it has none for them.
+  Strings outputs;  ///< The seen class of each of the head's outputs; empty if it is not a head for them.
   bool head_is_new = false;                ///< And so is not scored before it has been trained.
   PoolOptions pooling;
   SeparabilityOptions scoring;
@@ -27,7 +25,6 @@ struct FinetuneMonitor {
  private:
   Features pass(const Dataset& part, Journal& journal) const;
   Json scores(const Features& features, int64_t clusters) const;
-  Json accuracy_of(const Features& features) const;
   void keep_if_best(Json& entry, Journal& journal) const;
 };
 

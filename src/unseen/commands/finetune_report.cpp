@@ -13,10 +13,6 @@ Strings parts_of(const Json& entry) {
   return parts;
 }
 
-Cell accuracy_cell(const Json& entry) {
-  return entry["accuracy"].is_null() ? Cell() : Cell{entry["accuracy"], entry["interval"].get<Interval>()};
-}
-
 Table history_table(const Json& history) {
   const std::string part = parts_of(history[0]).front();
   Table table = {.id = "history",
@@ -132,7 +128,11 @@ void conclude(const Journal& journal, Result& result) {
 
 }  // namespace
 
-Result report_finetune(const RunFolder& folder, const FinetuneData& data, const std::string& model, int64_t batch_size) {
+Cell accuracy_cell(const Json& entry) {
+  return entry["accuracy"].is_null() ? Cell() : Cell{entry["accuracy"], entry["interval"].get<Interval>()};
+}
+
+Result report_finetune(const RunFolder& folder, const DividedData& data, const std::string& model, int64_t batch_size) {
   const Journal& journal = folder.journal();
   Result result = {.title = "What does fine-tuning do to the classes that it sees, and to those that it does not?",
                    .notes = data.notes,

@@ -1,6 +1,7 @@
 #include "unseen/commands/command.h"
-#include "unseen/commands/layers_report.h"
+#include "unseen/commands/layers_measures.h"
 #include "unseen/core/format.h"
+#include "unseen/metrics/measures.h"
 
 namespace unseen {
 namespace {
@@ -30,6 +31,8 @@ class LayersCommand final : public Command {
     fields.add("unseen", &unseen_, "Score these classes and the others side by side");
     fields.add("features", &features_file_, "A file from `unseen features`, in place of MODEL and DATA")
         .shown_as("FILE");
+    fields.add("measures", &measures_, "Further ways to judge each layer; without labels, all that need none").one_of(measure_names());
+    fields.add("against", &against_, "A second model to compare each layer with; with --features, a second file").shown_as("MODEL");
     pooling_.describe(fields);
     scoring_.describe(fields);
     inputs_.describe(fields, /*required=*/false);
@@ -38,6 +41,7 @@ class LayersCommand final : public Command {
   Result run(Context& context) const override {
     std::unique_ptr<Dataset> data;
     Features features;
+    std::optional<Features> other;
     if (features_file_.empty()) {
       if (inputs_.data.empty()) {
         throw Error("", inputs_.model.empty() ? "MODEL and DATA are missing" : "DATA is missing",
@@ -45,11 +49,14 @@ class LayersCommand final : public Command {
       }
       data = context.dataset(inputs_);
       divide(data->catalog(), first_indices(data->catalog().size()));  // Fails now rather than after the pass.
+      const auto pass = [&](const Model& model) { return context.features(model, *data, {pooled_layers(model.info(), pooling_)}); };
       const auto model = context.model(inputs_);
-      features = context.features(*model, *data, {pooled_layers(model->info(), pooling_)});
+      if (!against_.empty()) other = pass(*context.model({.model = against_}));
+      features = pass(*model);
     } else {
       refuse_pass_options();
       features = load_features(features_file_);
+      if (!against_.empty()) other = load_features(against_);
     }
     features.drop_redundant_embedding();
 
@@ -66,16 +73,34 @@ class LayersCommand final : public Command {
     }
     if (parts.size() == 1 && !unseen_.empty())
       features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
+    Result result = features.catalog.classes.empty() ? report_unlabelled(features, parts.front(), measures_, context.runtime)
+                                                     : score(features, parts, data.get(), context);
+    if (other) {
+      other->drop_redundant_embedding();
+      add_comparison(features, parts.front(), *other, context.runtime, result);
+    }
+    result.sections.push_back(skipped_section(features.catalog));
+    return result;
+  }
+
+ private:
+  Result score(const Features& features, std::vector<ScoredClasses>& parts, const Dataset* data, const Context& context) const {
     for (ScoredClasses& part : parts) {
       part.scores = score_layers(features.values(), part.rows, labels_of(part.catalog), scoring_, context.runtime,
                                  part.name.empty() ? "Scoring layers" : sformat("Scoring {} classes", part.name));
     }
-    return report_layers(features, parts, data.get(), context);
+    Result result = report_layers(features, parts, data, context);
+    add_measures(features, parts.front(), measures_, context.runtime, result);
+    return result;
   }
 
- private:
   /// The sets of classes to score. `feature_rows` says where each row of the catalog is among the features.
   std::vector<ScoredClasses> divide(const Catalog& catalog, const Indices& feature_rows) const {
+    const auto needs_labels = [&](const MeasureInfo& measure) { return measure.needs_labels && contains(measures_, measure.name); };
+    if (catalog.classes.empty() && unseen_.empty() && std::ranges::none_of(layer_measures(), needs_labels)) {
+      if (catalog.size() < 4) throw Error(catalog.source, "it has no labels, and fewer than four images", "give more images");
+      return {{"", feature_rows, catalog}};
+    }
     const Indices held_out = catalog.find_classes(unseen_, "--unseen");
     const auto part = [&](std::string name, bool is_held_out) {
       const Indices rows = indices_where(
@@ -113,13 +138,16 @@ class LayersCommand final : public Command {
   PoolOptions pooling_;
   SeparabilityOptions scoring_;
   Strings unseen_;
+  Strings measures_;
+  std::string against_;
   std::string features_file_;
 };
 
 }  // namespace
 
 CommandInfo layers_command() {
-  Strings files = {"layers.csv", "samples.csv", "skipped.csv", "charts/pca.svg"};
+  Strings files = {"layers.csv", "samples.csv", "skipped.csv", "charts/pca.svg", "measures.csv", "cka.csv", "cka-against.csv", "charts/cka.svg", "charts/cka-against.svg"};
+  for (const MeasureInfo& measure : layer_measures()) files.push_back("charts/" + measure.name + ".svg");
   for (const IndexInfo& index : separability_indices()) files.push_back("charts/" + index.name + ".svg");
   return {.name = "layers",
           .summary = "Find the layer that best separates the classes",

@@ -258,7 +258,6 @@ Result report_layers(const Features& features, const std::vector<ScoredClasses>&
   }
   result.sections.push_back(
       {"Every score", "", {score_table(parts, layers), choice_table(parts, layers), sample_table(parts)}});
-  result.sections.push_back(skipped_section(features.catalog));
   return result;
 }
 

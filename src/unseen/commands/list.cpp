@@ -1,4 +1,5 @@
 #include "unseen/commands/command.h"
+#include "unseen/metrics/measures.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/models/architecture.h"
 
@@ -16,6 +17,10 @@ class ListCommand final : public Command {
       indices.rows.push_back({{index.name}, {index.meaning}});
       result.values["indices"].push_back({{"name", index.name}, {"meaning", index.meaning}});
     }
+    for (const MeasureInfo& measure : layer_measures()) {
+      indices.rows.push_back({{measure.name}, {measure.meaning}});
+      result.values["measures"].push_back({{"name", measure.name}, {"meaning", measure.meaning}});
+    }
     Table models = {.reach = Reach::everywhere,
                     .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
     for (const Architecture& known : architectures()) {
@@ -32,7 +37,7 @@ class ListCommand final : public Command {
 
 CommandInfo list_command() {
   return {.name = "list",
-          .summary = "The supported architectures and indices",
+          .summary = "The supported architectures, indices and measures",
           .runs_model = false,
           .make = make_command<ListCommand>};
 }

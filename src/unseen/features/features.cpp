@@ -80,7 +80,7 @@ void require_finite(const at::Tensor& values, const std::string& layer, const St
   if (all_finite(values)) return;
   int64_t row = 0;
   while (all_finite(values[row])) ++row;
-  throw Error(names[row], sformat("its features at {} hold NaN or infinity", layer),
+  throw NonFiniteFeatures(names[row], sformat("its features at {} hold NaN or infinity", layer),
               "check the checkpoint's weights and preprocessing; no score can be trusted with such values");
 }
 

@@ -32,7 +32,11 @@ struct Features {
 
 inline Labels labels_of(const Catalog& catalog) { return Labels(catalog.labels, catalog.groups); }
 
-/// Throws if a value is NaN or infinite, naming the layer and the first such row. `names` are those of the rows.
+struct NonFiniteFeatures : Error {
+  using Error::Error;
+};
+
+/// Throws that if a value is NaN or infinite, naming the layer and the first such row. `names` are those of the rows.
 void require_finite(const at::Tensor& values, const std::string& layer, const Strings& names);
 
 /// Writes the format that docs/formats.md describes.

@@ -50,6 +50,15 @@ Indices histogram(const Indices& values, int64_t count) {
   return counts;
 }
 
+at::Tensor class_sums(const at::Tensor& x, const Labels& labels) {
+  constexpr int64_t block = 2048;
+  const at::Tensor classes = to_tensor(labels.classes);
+  at::Tensor sums = x.new_zeros({labels.class_count, x.size(1)}, at::kDouble);
+  for (int64_t first = 0; first < labels.size(); first += block)
+    sums.index_add_(0, classes.slice(0, first, first + block), x.slice(0, first, first + block).to(at::kDouble));
+  return sums;
+}
+
 Indices assign_folds(const Labels& labels, int64_t folds, Random random) {
   std::vector<Indices> groups = labels.rows_by_group();
   random.shuffle(groups);

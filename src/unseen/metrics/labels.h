@@ -27,6 +27,9 @@ struct Labels {
 /// How often each of 0 to `count - 1` occurs.
 Indices histogram(const Indices& values, int64_t count);
 
+/// The sum of the rows of each class, [classes, width], in fp64.
+at::Tensor class_sums(const at::Tensor& x, const Labels& labels);
+
 /// A fold for each row. Groups stay whole, and each class is spread over the folds as evenly as that allows.
 Indices assign_folds(const Labels& labels, int64_t folds, Random random);
 

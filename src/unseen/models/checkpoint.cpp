@@ -207,10 +207,4 @@ bool Checkpoint::can_cut(const LayerInfo& layer) const {
   return layer.name != embedding_name && architecture_->cut != nullptr && architecture_->cut(settings, point_of(layer));
 }
 
-int64_t Checkpoint::weights_size() const {
-  int64_t bytes = 0;
-  for (const fs::path& file : files_) bytes += static_cast<int64_t>(fs::file_size(file));
-  return bytes;
-}
-
 }  // namespace unseen

@@ -10,8 +10,6 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   rename_attention(weights, "attention");
   weights.rename(R"(mlp\.(weights_in|gate_proj))", "mlp.fc1");
   weights.rename(R"(mlp\.(weights_out|down_proj))", "mlp.fc2");
-  weights.ignore("mask_token$");
-
   const bool has_registers = config.text("model_type") == "dinov2_with_registers";
   TransformerShape shape =
       read_transformer_shape(config, input, /*usual_patch=*/has_registers ? 16 : 14, /*usual_epsilon=*/1e-6);
@@ -20,6 +18,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
     shape.extra_tokens_key = "register_tokens";
     shape.antialias_positions = true;
   }
+  // Unused, but transformers expects it in a saved checkpoint.
+  if (weights.has("embeddings.mask_token")) weights.get("embeddings.mask_token", {1, shape.width});
   if (weights.has("classifier.weight")) shape.readout = Readout::class_and_patch_mean;
   const bool gated = config.get("use_swiglu_ffn", false);
   int64_t hidden = scaled(shape.width, config.get("mlp_ratio", 4.0));

@@ -58,7 +58,11 @@ bool NativeModel::learns_batch_statistics() const {
 
 std::map<std::string, std::string> NativeModel::files() const {
   std::map<std::string, std::string> files;
-  files["model.safetensors"] = safetensors_bytes({tensors(), {{"format", "pt"}}});
+  NamedTensors saved = tensors();
+  for (const auto& [key, tensor] : tensors()) {  // PyTorch's batch norm expects a count, which it does not use.
+    if (key.ends_with("running_mean")) saved[replaced(key, "running_mean", "num_batches_tracked")] = tensor.new_zeros({}, at::kLong);
+  }
+  files["model.safetensors"] = safetensors_bytes({saved, {{"format", "pt"}}});
   for (const auto& [name, config] : parts_.configs) {
     files[name] = config.dump(2, ' ', /*ensure_ascii=*/false, ParsedJson::error_handler_t::replace) + "\n";
   }

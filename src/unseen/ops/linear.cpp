@@ -33,6 +33,11 @@ void for_images(int64_t first, int64_t length, int64_t rows, const at::Tensor& s
   }
 }
 
+/// dy' x. LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
+at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
+  return x.scalar_type() == at::kFloat ? onednn::linear_weight_gradient(dy, x) : dy.t().mm(x);
+}
+
 }  // namespace
 
 Linear::Linear(std::vector<Affine> parts, at::Tensor gain)
@@ -97,7 +102,7 @@ at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, c
       });
     });
     return Tensors{back.defined() ? onednn::linear(dy, back, {}, Activation::none) : at::Tensor(),
-                   learns ? dy.view({rows, width}).t().mm(x.view({rows, -1})) : at::Tensor(), bias, gradient};
+                   learns ? weight_gradient(dy.view({rows, width}), x.view({rows, -1})) : at::Tensor(), bias, gradient};
   };
   return with_backward(output, {input, all.weight, all.bias, residual}, {input, slopes}, backward);
 }

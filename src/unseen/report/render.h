@@ -9,8 +9,12 @@ namespace unseen {
 /// The main tables and the notes, ending with the verdict. `styled` adds bold and dim type.
 std::string render_terminal(const Result& result, bool styled);
 
-/// A column with intervals is followed by `<key>_low` and `<key>_high`.
+/// A column with intervals is followed by `<key>_low` and `<key>_high`, and one with deviations by `<key>_sd`.
 std::string render_csv(const Table& table);
+
+std::string render_markdown(const Table& table);
+/// Needs no package.
+std::string render_latex(const Table& table);
 
 /// One page that needs no other file and no network.
 std::string render_html(const Result& result);

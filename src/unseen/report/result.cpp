@@ -27,4 +27,8 @@ std::string show(const Json& value, Style style) {
   return dump_json(value);
 }
 
+std::string show(const Cell& cell, Style style) {
+  return show(cell.value, style) + (cell.deviation ? " ± " + show(Json(*cell.deviation), style) : "");
+}
+
 }  // namespace unseen

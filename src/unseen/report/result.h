@@ -26,6 +26,7 @@ struct Cell {
   Json value;  ///< Null shows as an empty cell.
   std::optional<Interval> interval;
   Mark mark = Mark::none;
+  std::optional<double> deviation;
 };
 
 /// Where a table is shown. Any table with an id is also saved as CSV.
@@ -43,7 +44,7 @@ struct Table {
 
 struct Series {
   std::string name;
-  std::vector<Cell> points;  ///< One per tick. Intervals make a band.
+  std::vector<Cell> points;  ///< One per tick. Intervals make a band, and a null is left out.
   std::optional<double> chance;
   std::vector<double> x;  ///< Where each point stands, in a chart without ticks.
 
@@ -63,14 +64,15 @@ struct LineChart {
   std::vector<Series> series;
 };
 
-/// Counts, shaded by their share of the row.
+/// Counts, shaded by their share of the row; or scores up to 1, blank where they are not finite.
 struct Heatmap {
   std::string id;
   std::string title;
   std::string caption;
   Strings rows;
   Strings columns;
-  std::vector<Indices> counts;
+  std::vector<std::vector<double>> cells;
+  Style style = Style::count;
 };
 
 /// The same labelled points in several layouts.
@@ -143,5 +145,7 @@ struct Result {
 
 /// A cell's value for people to read: "0.512", "87.5%", "1,200".
 std::string show(const Json& value, Style style);
+/// The same, with any deviation: "0.512 ± 0.003".
+std::string show(const Cell& cell, Style style);
 
 }  // namespace unseen

@@ -98,9 +98,11 @@ struct Plot {
     std::vector<double> values;
     for (const Series& series : chart.series) {
       if (series.chance) values.push_back(*series.chance);
-      for (const Cell& point : series.points) values.insert(values.end(), {band_of(point).low, band_of(point).high});
+      for (const Cell& point : series.points) {
+        if (!point.value.is_null()) values.insert(values.end(), {band_of(point).low, band_of(point).high});
+      }
     }
-    return values;
+    return values.empty() ? std::vector{0.0, 1.0} : values;
   }
 
   explicit Plot(const LineChart& chart) : ticks(chart.ticks), up(heights(chart)) {
@@ -141,6 +143,7 @@ struct Plot {
     std::string dots;
     for (size_t i = 0; i < series.points.size(); ++i) {
       const Cell& point = series.points[i];
+      if (point.value.is_null()) continue;
       const Interval band = band_of(point);
       const auto at = [&](double value) { return sformat("{:.1f},{:.1f} ", x(series, i), y(value)); };
       line += at(point.value);
@@ -205,15 +208,16 @@ std::string render_svg(const Heatmap& chart) {
   for (size_t r = 0; r < chart.rows.size(); ++r) {
     const double y = top + offset(r);
     svg.text(left - 8, y + side / 2 + 4, shortened(chart.rows[r], 20), {.colour = ink, .anchor = "end"});
-    const auto total = std::accumulate(chart.counts[r].begin(), chart.counts[r].end(), 0.0);
+    const auto total = std::accumulate(chart.cells[r].begin(), chart.cells[r].end(), 0.0);
     for (size_t c = 0; c < chart.columns.size(); ++c) {
-      const int64_t count = chart.counts[r][c];
-      const double shade = 0.04 + 0.96 * std::sqrt(static_cast<double>(count) / std::max(total, 1.0));
+      const double value = std::isfinite(chart.cells[r][c]) ? std::max(chart.cells[r][c], 0.0) : 0;
+      const bool is_count = chart.style == Style::count;
+      const double shade = 0.04 + 0.96 * (is_count ? std::sqrt(value / std::max(total, 1.0)) : value * value);
       svg.add(sformat(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="3" fill="{}" fill-opacity="{:.2f}"/>)",
                       left + offset(c) + 1, y + 1, side - 2, side - 2, palette[0], shade));
-      if (count == 0) continue;
-      svg.text(left + offset(c) + side / 2, y + side / 2 + 4, std::to_string(count),
-               {.size = count < 1000 ? 11.0 : 8.0, .colour = shade > 0.6 ? "#fff" : ink, .anchor = "middle"});
+      if (value == 0) continue;
+      svg.text(left + offset(c) + side / 2, y + side / 2 + 4, sformat("{:.{}f}", value, is_count ? 0 : 2),
+               {.size = value < 1000 && (is_count || side > 30) ? 11.0 : 8.0, .colour = shade > 0.6 ? "#fff" : ink, .anchor = "middle"});
     }
   }
   return svg.document(left + offset(chart.columns.size()) + 80, top + offset(chart.rows.size()) + 12, chart.title);

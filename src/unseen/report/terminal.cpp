@@ -8,7 +8,7 @@ constexpr size_t most_rows = 70;
 constexpr size_t widest_cell = 90;
 
 std::string cell_text(const Cell& cell, Style style) {
-  std::string text = shortened(show(cell.value, style), widest_cell);
+  std::string text = shortened(show(cell, style), widest_cell);
   if (!cell.interval) return text;
   const auto brief = [](double hundredths) { return hundredths >= 100 ? "1.0" : sformat(".{:02.0f}", hundredths); };
   if (style != Style::score)

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "unseen/core/format.h"
+#include "unseen/features/features.h"
 #include "unseen/ops/training.h"
 #include "unseen/train/optimizer.h"
 
@@ -27,7 +28,7 @@ int64_t part_size(const Trainer& trainer) {
   const int64_t whole = trainer.options.batch_size;
   const NativeModel& model = trainer.model;
   if (!model.info().device.is_cpu() || !trainer.objective.is_separable() || model.learns_batch_statistics()) return whole;
-  const int64_t most = std::max<int64_t>(environment("PART") ? std::stoi(*environment("PART")) : 16, 2 * trainer.runtime.threads);
+  const int64_t most = std::max<int64_t>(8, 2 * trainer.runtime.threads);
   const int64_t parts = (whole + most - 1) / most;
   return (whole + parts - 1) / parts;
 }
@@ -91,7 +92,12 @@ void Trainer::run(RunFolder& folder) {
     for (const auto& [name, tensor] : model.tensors()) {
       if (!all_finite(tensor.detach())) throw divergence(folder, journal.step(), sformat("'{}' is not finite", name));
     }
-    if (measures) measure(journal);
+    try {
+      if (measures) measure(journal);
+    } catch (const NonFiniteFeatures&) {
+      if (journal.step() == 0) throw;
+      throw divergence(folder, journal.step(), "the features are not finite");
+    }
     if (journal.step() > 0) save_model(model, folder.last_model());
     journal.finished = journal.step() == options.steps;
     folder.save(journal, journal.step() == 0 || journal.finished ? NamedTensors() : state);

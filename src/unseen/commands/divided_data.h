@@ -4,6 +4,7 @@
 #include <string>
 
 #include "unseen/commands/context.h"
+#include "unseen/metrics/classification.h"
 
 namespace unseen {
 
@@ -18,10 +19,10 @@ struct HoldOut {
 };
 
 /// DATA, divided. No image is in two parts, and a part that the run does not have is null.
-struct FinetuneData {
+struct DividedData {
   /// Unless the run `trains`, no images are set aside for that. `unseen_from_train` ignores the other splits' images of
   /// the unseen classes.
-  FinetuneData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train, uint64_t seed);
+  DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train, const Context& context);
 
   /// Changes if the images' names, classes or parts do, or the pixels of a sample of them.
   std::string digest() const;
@@ -33,5 +34,8 @@ struct FinetuneData {
   std::unique_ptr<Dataset> choosing;  ///< What picks the best step: of the unseen classes, if there are any.
   Strings notes;
 };
+
+/// The accuracy of the logits. `outputs` names the class of each, and includes all of the features' classes.
+Rate head_accuracy(const Features& features, const Strings& outputs);
 
 }  // namespace unseen

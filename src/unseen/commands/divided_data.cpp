@@ -1,4 +1,4 @@
-#include "unseen/commands/finetune_data.h"
+#include "unseen/commands/divided_data.h"
 
 #include <set>
 
@@ -56,7 +56,7 @@ Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const s
   const bool takes_all = typed_train.size() == 1 && folded(typed_train.front()) == "all";
   if (takes_all || (typed_train.empty() && distinct.size() == 1)) {
     splits.train.assign(distinct.begin(), distinct.end());
-    std::erase(splits.train, splits.test.empty() ? "\n" : splits.test);
+    if (!splits.test.empty()) std::erase(splits.train, splits.test);
     return splits;
   }
   for (const std::string& name : typed_train.empty() ? Strings{"train"} : typed_train)
@@ -89,13 +89,15 @@ void HoldOut::describe(Fields& fields) {
   fields.add("keep_best", &keep_best, "Also save the step that generalized best, chosen on images kept for that");
 }
 
-FinetuneData::FinetuneData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
-                           uint64_t seed) {
+DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
+                           const Context& context) {
+  const uint64_t seed = context.runtime.seed;
   DataOptions everything = inputs.data_options;
   everything.split = {"all"};
   everything.selection.per_class = 0;
   all = open_dataset(inputs.data, everything, seed);
   const Catalog& catalog = all->catalog();
+  require_nothing_skipped(catalog, context.pass);
   const Indices held_out = catalog.find_classes(hold_out.unseen, "--unseen");
   const Splits splits = choose_splits(catalog, inputs.data_options.split, hold_out.test_split);
   const auto rows_in = [&](const Strings& names, bool of_unseen) {
@@ -145,7 +147,14 @@ FinetuneData::FinetuneData(const Inputs& inputs, const HoldOut& hold_out, bool t
   if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "images to choose on");
 }
 
-std::string FinetuneData::digest() const {
+Rate head_accuracy(const Features& features, const Strings& outputs) {
+  Indices output_of_class;
+  for (const std::string& name : features.catalog.classes) output_of_class.push_back(std::ranges::find(outputs, name) - outputs.begin());
+  const Indices truth = gathered(output_of_class, features.catalog.labels);
+  return accuracy(right_within(predict(features.logits, truth, first_indices(std::ssize(outputs))), 1), labels_of(features.catalog));
+}
+
+std::string DividedData::digest() const {
   constexpr int64_t sampled = 16;
   std::string text;
   for (const Dataset* part : {train.get(), seen.get(), unseen.get(), choosing.get()}) {
