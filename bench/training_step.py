@@ -67,7 +67,9 @@ def compare(name: str, scratch: Path, options: argparse.Namespace) -> None:
             for stack, command in peers.items():
                 rates[stack].append(float(measure(command).output))
     rate = {stack: statistics.median(values) for stack, values in rates.items()}
-    cells = [f"{rate[peer]:.1f} | {rate['unseen'] / rate[peer]:.2f}x" if peer in rate else " | " for peer in ("bf16", "fp32")]
+    cells = [
+        f"{rate[peer]:.1f} | {rate['unseen'] / rate[peer]:.2f}x" if peer in rate else " | " for peer in ("bf16", "fp32")
+    ]
     print(f"| {name} | {rate['unseen']:.1f} | {' | '.join(cells)} |", flush=True)
 
 

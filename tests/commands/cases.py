@@ -86,9 +86,7 @@ def build_timm(architecture, folder, pets, test_size=False):
     model = scramble(
         timm.create_model(architecture, num_classes=3, **({"img_size": side} if "patch" in architecture else {}))
     )
-    save_file(
-        {f"timm_model.{key}": tensor for key, tensor in model.state_dict().items()}, folder / "model.safetensors"
-    )
+    save_file({f"timm_model.{key}": tensor for key, tensor in model.state_dict().items()}, folder / "model.safetensors")
     settings = {
         "input_size": [3, side, side],
         "crop_pct": side / 32,
@@ -97,7 +95,5 @@ def build_timm(architecture, folder, pets, test_size=False):
     }
     config = {"architecture": architecture, "label_names": ["dog", "cat", "bird"], "pretrained_cfg": settings}
     (folder / "config.json").write_text(json.dumps(config))
-    transform = timm.data.create_transform(
-        **timm.data.resolve_data_config({}, settings, use_test_size=test_size)
-    )
+    transform = timm.data.create_transform(**timm.data.resolve_data_config({}, settings, use_test_size=test_size))
     return model, torch.stack([transform(open_rgb(path)) for path in sorted(pets.glob("*/*"))])

@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 from cases import CASES, build, build_timm
-from oracles import timm_layers, transformers_layers
+from oracles import open_rgb, timm_layers, transformers_layers
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -30,7 +30,9 @@ def test_a_cut_model_gives_the_same_features(case, layer, pets, features, tmp_pa
     ours = features(tmp_path / "cut", pets, "--blocks")
     assert torch.equal(ours[result["layer_in_cut"]], expected)
 
-    model, report = transformers.AutoModelForImageClassification.from_pretrained(tmp_path / "cut", output_loading_info=True)
+    model, report = transformers.AutoModelForImageClassification.from_pretrained(
+        tmp_path / "cut", output_loading_info=True
+    )
     assert not any(report.values()), report
     theirs = transformers_layers(model, pixels)
     for name in {result["layer_in_cut"], "embedding", "logits"} & set(theirs):
@@ -72,7 +74,11 @@ def test_a_timm_transformer(features, tmp_path):
 @pytest.mark.parametrize(
     ("case", "layer", "words"),
     [
-        ("pvt", "layer.1", "no transformers config can describe a PVT that ends at layer.1\n  fix: choose from layer.3 and layer.4"),
+        (
+            "pvt",
+            "layer.1",
+            "no transformers config can describe a PVT that ends at layer.1\n  fix: choose from layer.3 and layer.4",
+        ),
         ("resnet", "layer.0", "choose from layer.1, layer.2 and layer.3"),
         ("vit", "embedding", "nothing to cut"),
         ("vit", "layer.7", "its layers are layer.0"),
@@ -93,6 +99,6 @@ def test_the_saved_recipe_is_the_one_that_was_used(size, vit, pets, features, tm
     ours = features(tmp_path / "cut", pets)["layer.2"]
     assert torch.equal(ours, features(vit, pets, *size)["layer.2"])
     processor = transformers.AutoImageProcessor.from_pretrained(tmp_path / "cut")
-    pixels = processor([str(path) for path in sorted(pets.glob("*/*"))], return_tensors="pt").pixel_values
+    pixels = processor([open_rgb(path) for path in sorted(pets.glob("*/*"))], return_tensors="pt").pixel_values
     states = transformers.AutoModel.from_pretrained(tmp_path / "cut")(pixels, output_hidden_states=True).hidden_states
     assert relative_error(ours, states[2][:, 0]) < 1e-2

@@ -61,10 +61,10 @@ def test_only_the_training_images_of_the_seen_classes_reach_the_weights(vit, dat
 def test_without_splits_a_fifth_is_held_out_and_groups_never_span_the_two(vit, data, tmp_path):
     result = run("finetune", vit, data / "train", *SHORT, "--out", tmp_path / "a")
     assert (result["train"]["samples"], result["seen"]["samples"]) == (34, 8)
-    rows = [f"{p},{p.parent.name},{p.parts[-3]},{int(p.stem) // 4}" for p in sorted(data.glob("*/*/*"))]
+    rows = [f"{p},{p.parent.name},{p.parts[-3]},{p.parent.name}{int(p.stem) // 3}" for p in sorted(data.glob("*/*/*"))]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split,group", *rows]))
     result = run("finetune", vit, tmp_path / "list.csv", *SHORT, "--out", tmp_path / "b")
-    assert result["seen"]["samples"] == 12 and any("groups are also trained on" in note for note in result["notes"])
+    assert result["seen"]["samples"] == 15 and any("groups are also trained on" in note for note in result["notes"])
 
 
 def test_the_best_step_is_chosen_on_images_that_no_score_uses(vit, data, tmp_path):
@@ -97,7 +97,7 @@ def test_a_killed_run_resumes_to_the_same_result(case, stop, data, tmp_path):
 
 def test_divergence_stops_the_run_with_the_last_good_checkpoint_intact(data, features, tmp_path):
     build("vit", tmp_path / "start", data / "test")
-    wild = ("--optimizer", "sgd", "--lr", 1e4, "--weight-decay", 1, "--clip", 0, "--warmup", 0, "--every", 2)
+    wild = ("--optimizer", "sgd", "--lr", 30, "--weight-decay", 1, "--clip", 0, "--warmup", 0, "--every", 2)
     message = refusal("finetune", tmp_path / "start", data, *SHORT, *wild, "--steps", 100, "--out", tmp_path)
     saved = len(journal_of(tmp_path)["losses"])
     assert "diverged" in message and f"is intact, from step {saved}" in message and saved > 0
@@ -128,7 +128,7 @@ def test_damaged_images_are_skipped_and_named(vit, data, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--unseen", "dog,eal"), "did you mean 'eel'"),
+        (("--unseen", "dog,eal"), "no class 'eal'"),
         (("--unseen", "ant,bee,cat,dog"), "fewer than two classes are left"),
         (("--unseen", "dog"), "fewer than two classes have"),
         (("--freeze", "layer.9"), "has no layer 'layer.9'"),

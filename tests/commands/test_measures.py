@@ -19,7 +19,9 @@ def log_me(x, labels):
         flat = {"alpha_1": 0, "alpha_2": 5e-6, "lambda_1": 0, "lambda_2": 5e-6, "alpha_init": 1, "lambda_init": 1}
         fit = BayesianRidge(fit_intercept=False, max_iter=11, tol=1e-12, **flat).fit(x, y)
         covariance = np.eye(len(y)) / fit.alpha_ + x @ x.T / fit.lambda_
-        return scipy.stats.multivariate_normal(cov=scipy.stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))).logpdf(y) / len(y)
+        return scipy.stats.multivariate_normal(
+            cov=scipy.stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))
+        ).logpdf(y) / len(y)
 
     return np.mean([evidence((labels == label) * 1.0) for label in set(labels)])
 
@@ -55,14 +57,20 @@ def test_every_measure_with_more_images_than_features_and_fewer(width, pets, fea
     data = shutil.copytree(pets, tmp_path / "data")
     shutil.copy(data / "cat/000.png", data / "cat/copy.png")
     save_vit(tmp_path / "vit", hidden_size=width)
-    tensors = {name: tensor.double().numpy() for name, tensor in features(tmp_path / "vit", data, "--batch-size", 1).items()}
-    result = run("layers", tmp_path / "vit", data, "--measures", "all", *EXACT, "--batch-size", 1, "--out", tmp_path / "out")
+    tensors = {
+        name: tensor.double().numpy() for name, tensor in features(tmp_path / "vit", data, "--batch-size", 1).items()
+    }
+    result = run(
+        "layers", tmp_path / "vit", data, "--measures", "all", *EXACT, "--batch-size", 1, "--out", tmp_path / "out"
+    )
     constant, *layers = result["layers"]
     assert (constant["cdnv"], constant["dimension"], constant["rankme"]) == (None, None, pytest.approx(1, abs=1e-3))
     for layer in layers:
         x = tensors[layer["name"]]
         assert layer["logme"] == pytest.approx(log_me(x, tensors["labels"]), abs=2e-3)
-        assert [layer[key] for key in ("cdnv", "rankme", "dimension")] == pytest.approx([cdnv(x, tensors["labels"]), rank_me(x), two_nn(x)], rel=1e-4)
+        assert [layer[key] for key in ("cdnv", "rankme", "dimension")] == pytest.approx(
+            [cdnv(x, tensors["labels"]), rank_me(x), two_nn(x)], rel=1e-4
+        )
     expected = [[cka(tensors[a["name"]], tensors[b["name"]]) for b in layers] for a in layers]
     assert np.array([row[1:] for row in result["cka"]["values"][1:]]) == pytest.approx(np.array(expected), abs=1e-4)
     assert set(result["cka"]["values"][0]) == {None}
@@ -84,6 +92,8 @@ def test_a_folder_without_labels(vit, pets, features, tmp_path):
     result = run("layers", vit, pets / "cat", *EXACT, "--out", tmp_path / "out")
     x = features(vit, pets / "cat")["layer.2"].double().numpy()
     assert (result["best_layer"], result["classes"], result["layers"][2]["knn"]) == (None, [], None)
-    assert [result["layers"][2][key] for key in ("rankme", "dimension")] == pytest.approx([rank_me(x), two_nn(x)], rel=1e-4)
+    assert [result["layers"][2][key] for key in ("rankme", "dimension")] == pytest.approx(
+        [rank_me(x), two_nn(x)], rel=1e-4
+    )
     assert "no labels" in result["verdict"] and (tmp_path / "out/charts/cka.svg").exists()
     assert "no labels" in refusal("layers", vit, pets / "cat", "--measures", "logme")

@@ -47,13 +47,17 @@ def test_tables_average_seeds_before_taking_the_best_layer(folder, tmp_path):
             for index in ("nmi", "knn", "probe"):
                 scores = np.array([[layer[index] for layer in entry[part]["layers"]] for entry in last])
                 best = scores[:, scores.mean(0).argmax()]
-                assert (model[part][index]["mean"], model[part][index]["deviation"]) == pytest.approx((best.mean(), best.std(ddof=1)))
+                assert (model[part][index]["mean"], model[part][index]["deviation"]) == pytest.approx(
+                    (best.mean(), best.std(ddof=1))
+                )
         assert float(table["kNN unseen"][model["name"] + "_sd"]) == model["unseen"]["knn"]["deviation"]
     cell = "{mean:.3f} ± {deviation:.3f}".format(**result["data"][0]["models"][0]["unseen"]["nmi"])
     markdown, latex = ((tmp_path / "out" / name).read_text() for name in ("tables.md", "tables.tex"))
     assert f"| NMI unseen | {cell} |" in markdown and r"R\&N\_1" in markdown
     assert f"NMI unseen & {cell.replace('±', '$' + chr(92) + 'pm$')} &" in latex and r"R\&N\_1 \\" in latex
-    assert {f"{kind}-knn-1.svg" for kind in ("depth", "training", "accuracy")} < {p.name for p in tmp_path.glob("out/charts/*")}
+    assert {f"{kind}-knn-1.svg" for kind in ("depth", "training", "accuracy")} < {
+        p.name for p in tmp_path.glob("out/charts/*")
+    }
 
 
 def test_a_study_resumes_run_by_run(folder, tmp_path):
@@ -67,7 +71,10 @@ def test_a_study_resumes_run_by_run(folder, tmp_path):
 
 def test_without_steps_it_ranks_the_models_as_they_are(folder, tmp_path):
     result = run(*study_file(folder, tmp_path, '\ufeffModels = ["vit", "resnet"]\r\ndata = "animals"\r\n'))
-    best = {name: max(layer["knn"] for layer in run("layers", folder / name, folder / "animals")["layers"]) for name in ("vit", "resnet")}
+    best = {
+        name: max(layer["knn"] for layer in run("layers", folder / name, folder / "animals")["layers"])
+        for name in ("vit", "resnet")
+    }
     assert result["data"][0]["ranking"] == sorted(best, key=best.get, reverse=True)
     assert {model["name"]: model["seen"]["knn"]["mean"] for model in result["data"][0]["models"]} == pytest.approx(best)
     assert not list(tmp_path.glob("out/runs/*/*/*/model"))
@@ -83,7 +90,7 @@ def test_without_steps_it_ranks_the_models_as_they_are(folder, tmp_path):
         ('"resnet"', '"./absent"', "absent"),
         ("lr = 1e-2", 'freeze = "layer.9"', "R&N_1 on Animals"),
         ('"R&N_1"', '"vit"', "two entries"),
-        ('"eel"', '"eal"', "did you mean 'eel'"),
+        ('"eel"', '"eal"', "no class 'eal'"),
         ("models =", "networks =", "it must list"),
     ],
 )

@@ -63,19 +63,18 @@ TEST_P(EveryIndex, HasIntervalsThatCoverItsMeanOverFreshSamples) {
   EXPECT_LT(width, 1.4 * 2 * 1.96 * deviation);
 }
 
-INSTANTIATE_TEST_SUITE_P(All, EveryIndex,
-                         testing::Values(Index{"nmi",
-                                               [](const at::Tensor& x, const Labels& l) {
-                                                 return nmi(kmeans(x, l.class_count, 10, 0), l);
-                                               },
-                                               [](const Labels&) { return 0.0; }},
-                                         Index{"knn", [](const at::Tensor& x, const Labels& labels) { return knn_index(x, labels); }, chance_knn_index},
-                                         Index{"probe",
-                                               [](const at::Tensor& x, const Labels& l) {
-                                                 return probe_accuracy(x, l, assign_folds(l, 5, Random(0, "")));
-                                               },
-                                               chance_accuracy}),
-                         [](const auto& tested) { return tested.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    All, EveryIndex,
+    testing::Values(
+        Index{"nmi", [](const at::Tensor& x, const Labels& l) { return nmi(kmeans(x, l.class_count, 10, 0), l); },
+              [](const Labels&) { return 0.0; }},
+        Index{"knn", [](const at::Tensor& x, const Labels& labels) { return knn_index(x, labels); }, chance_knn_index},
+        Index{"probe",
+              [](const at::Tensor& x, const Labels& l) {
+                return probe_accuracy(x, l, assign_folds(l, 5, Random(0, "")));
+              },
+              chance_accuracy}),
+    [](const auto& tested) { return tested.param.name; });
 
 TEST(Nmi, OneClusterAgainstTwoClassesIsExactlyZero) { EXPECT_EQ(nmi({0, 0, 0, 0}, {0, 0, 1, 1}).value, 0); }
 

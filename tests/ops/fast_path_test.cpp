@@ -112,6 +112,24 @@ TEST_P(FastPath, LayerNorm) {
   expect_same_gradients({x, norm.weight, norm.bias}, [&] { return norm(x); });
 }
 
+TEST_P(FastPath, GroupNorm) {
+  const int64_t groups = between(1, 4);
+  const int64_t width = groups * between(2, 20);
+  const GroupNorm norm = {at::randn({width}), at::randn({width}), groups};
+  const at::Tensor x = at::randn({between(1, 3), width, between(2, 9), between(1, 9)}) + 3;
+  expect_agreement([&] { return norm(x, activation()); });
+  expect_same_gradients({x, norm.weight, norm.bias}, [&] { return norm(x, activation()); });
+}
+
+TEST_P(FastPath, BatchNormInTraining) {
+  const int64_t width = between(4, 70);
+  const BatchNorm norm = {at::randn({width}), at::randn({width}), at::randn({width}), at::randn({width}).exp()};
+  const at::Tensor x = at::randn({between(2, 4), width, between(3, 9), between(2, 9)}) + 1;
+  const at::Tensor residual = at::randn(x.sizes());
+  expect_same_gradients({x, residual, norm.weight, norm.bias},
+                        [&] { return norm(x.to(operand_type()), activation(), residual.to(operand_type())); });
+}
+
 TEST_P(FastPath, ResponseNorm) {
   const int64_t width = between(4, 70);
   const ResponseNorm norm = {at::randn({1, 1, 1, width}), at::randn({1, 1, 1, width})};

@@ -15,7 +15,8 @@ constexpr Recipe recipe = {.squash = {40, 60}, .input = {40, 60}, .crops = false
 
 class Noise final : public Dataset {
  public:
-  explicit Noise(int64_t count) : Dataset({.names = Strings(count)}), pixels_(at::randint(255, {count, 40, 60, 3}, at::kByte)) {}
+  explicit Noise(int64_t count)
+      : Dataset({.names = Strings(count)}), pixels_(at::randint(255, {count, 40, 60, 3}, at::kByte)) {}
   Sample load(int64_t index) const override { return {index, "", {{"image", pixels_[index]}}}; }
 
  private:

@@ -69,7 +69,8 @@ std::string skipped_reasons(const Catalog& catalog) {
 
 std::string skipped_note(const Catalog& catalog) {
   const int64_t skipped = std::ssize(catalog.skipped);
-  return sformat("Skipped {} of the {} found: {}.", with_commas(skipped), counted(catalog.size() + skipped, "image"), skipped_reasons(catalog));
+  return sformat("Skipped {} of the {} found: {}.", with_commas(skipped), counted(catalog.size() + skipped, "image"),
+                 skipped_reasons(catalog));
 }
 
 Section skipped_section(const Catalog& catalog) {

@@ -16,7 +16,9 @@ struct Cost {
   int64_t multiply_adds = 0;
   double seconds = HUGE_VAL;  ///< For one image, on one thread.
 
-  Json values() const { return {{"parameters", parameters}, {"multiply_adds", multiply_adds}, {"seconds_per_image", seconds}}; }
+  Json values() const {
+    return {{"parameters", parameters}, {"multiply_adds", multiply_adds}, {"seconds_per_image", seconds}};
+  }
 };
 
 Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& context) {
@@ -24,13 +26,15 @@ Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& 
   Cost cost = {.multiply_adds = info.layers.back().cost};
   for (const auto& [key, tensor] : model.tensors()) cost.parameters += tensor.numel();
   const int64_t images = context.pass.batch_size;
-  const at::Tensor pixels = at::empty({images, info.recipe.input.height, info.recipe.input.width, 3}, at::kFloat).fill_(0.5);
+  const at::Tensor pixels =
+      at::empty({images, info.recipe.input.height, info.recipe.input.width, 3}, at::kFloat).fill_(0.5);
   const Extractor extract = {&model, {{info.layers.back(), "auto"}}};
   context.runtime.for_each(1, [&](int64_t) {
     for (int round = 0; round < 3; ++round) {  // The first packs the weights.
       const auto start = std::chrono::steady_clock::now();
       extract(ops::as_map(pixels), precision);
-      cost.seconds = std::min(cost.seconds, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / images);
+      cost.seconds = std::min(cost.seconds,
+                              std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / images);
     }
   });
   return cost;
@@ -45,7 +49,8 @@ void require_cuttable(const Checkpoint& checkpoint, const ModelInfo& model, cons
   const std::string instead = "`unseen features` gives any layer's features";
   throw Error(model.name,
               layer.name == embedding_name ? "the embedding is the end of the network, so there is nothing to cut"
-                                           : sformat("no {} config can describe a {} that ends at {}", checkpoint.library(), model.architecture, layer.name),
+                                           : sformat("no {} config can describe a {} that ends at {}",
+                                                     checkpoint.library(), model.architecture, layer.name),
               possible.empty() ? "use a checkpoint in the layout of transformers, if there is one; " + instead
                                : sformat("choose from {}; {}", listed(possible, 60), instead));
 }
@@ -67,25 +72,36 @@ Rate fit_head(const NativeModel& model, const DividedData& data, const Context& 
   const Rate rate = head_accuracy(test, classes);
   result.notes = data.notes;
   Catalog lost = {.skipped = data.all->catalog().skipped};
-  for (const Features* part : {&train, &test}) lost.skipped.insert(lost.skipped.end(), part->catalog.skipped.begin(), part->catalog.skipped.end());
+  for (const Features* part : {&train, &test})
+    lost.skipped.insert(lost.skipped.end(), part->catalog.skipped.begin(), part->catalog.skipped.end());
   if (!lost.skipped.empty()) result.notes.push_back(sformat("Skipped: {}.", skipped_reasons(lost)));
-  result.values["probe"] = {{"classes", classes},     {"train_samples", train.catalog.size()}, {"test_samples", test.catalog.size()},
-                            {"accuracy", rate.value}, {"interval", rate.interval},             {"skipped", lost.skipped}};
+  result.values["probe"] = {{"classes", classes},
+                            {"train_samples", train.catalog.size()},
+                            {"test_samples", test.catalog.size()},
+                            {"accuracy", rate.value},
+                            {"interval", rate.interval},
+                            {"skipped", lost.skipped}};
   return rate;
 }
 
 void report_savings(const Cost& whole, const Cost& cut, Result& result) {
-  Table table = {.id = "savings", .reach = Reach::everywhere, .columns = {{"measure", ""}, {"whole", "whole"}, {"cut", "cut"}, {"saved", "saved", Style::percent}}};
+  Table table = {.id = "savings",
+                 .reach = Reach::everywhere,
+                 .columns = {{"measure", ""}, {"whole", "whole"}, {"cut", "cut"}, {"saved", "saved", Style::percent}}};
   const auto add = [&](const char* key, const std::string& title, double before, double after, const auto& shown) {
     const double saved = 1 - after / before;
     table.rows.push_back({{title}, {shown(before)}, {shown(after)}, {saved}});
-    result.highlights.push_back({title + " saved", percent(saved, 0), sformat("{}, from {}", shown(after), shown(before))});
+    result.highlights.push_back(
+        {title + " saved", percent(saved, 0), sformat("{}, from {}", shown(after), shown(before))});
     result.values["saved"][key] = saved;
   };
   add("size", "Size", 4.0 * whole.parameters, 4.0 * cut.parameters, byte_size);
-  add("compute", "Arithmetic", whole.multiply_adds, cut.multiply_adds, [](double count) { return sformat("{:.3g} GMAC", count / 1e9); });
+  add("compute", "Arithmetic", whole.multiply_adds, cut.multiply_adds,
+      [](double count) { return sformat("{:.3g} GMAC", count / 1e9); });
   add("time", "Time", whole.seconds, cut.seconds, [](double seconds) { return sformat("{:.1f} ms", 1000 * seconds); });
-  table.caption = "Size is that of the weights in fp32. Arithmetic and time are for one image; time was measured here, on one thread.";
+  table.caption =
+      "Size is that of the weights in fp32. Arithmetic and time are for one image; time was measured here, on one "
+      "thread.";
   result.values.update({{"whole", whole.values()}, {"cut", cut.values()}});
   result.sections.push_back({"What the cut saves", "", {table}});
 }
@@ -105,31 +121,42 @@ class CutCommand final : public Command {
     if (std::error_code absent; fs::equivalent(inputs_.model, context.out, absent))
       throw Error(context.out, "the cut model would replace the whole one", "choose another --out");
     std::optional<DividedData> data;
-    if (!inputs_.data.empty()) data.emplace(inputs_, HoldOut{.test_per_class = 0}, /*trains=*/true, /*unseen_from_train=*/false, context);
+    if (!inputs_.data.empty())
+      data.emplace(inputs_, HoldOut{.test_per_class = 0}, /*trains=*/true, /*unseen_from_train=*/false, context);
     const Checkpoint checkpoint = context.checkpoint(inputs_);
     const std::unique_ptr<NativeModel> whole = context.load(checkpoint);
     const LayerInfo& layer = whole->info().layer(layer_, "--layer");
     require_cuttable(checkpoint, whole->info(), layer);
-    const std::unique_ptr<NativeModel> cut = context.load(checkpoint, {layer, data ? data->train->catalog().classes : Strings()});
+    const std::unique_ptr<NativeModel> cut =
+        context.load(checkpoint, {layer, data ? data->train->catalog().classes : Strings()});
 
     const std::string same = same_layer(cut->info(), layer);
-    Result result = {.title = sformat("What is left of the model when it ends at {}?", layer.name),
-                     .subject = sformat("{}, cut at {} ({})", short_path(inputs_.model), layer.name, layer.description),
-                     .values = {{"layer", layer.name}, {"layer_in_cut", same}, {"checkpoint", context.out.string()}, {"probe", nullptr}}};
+    Result result = {
+        .title = sformat("What is left of the model when it ends at {}?", layer.name),
+        .subject = sformat("{}, cut at {} ({})", short_path(inputs_.model), layer.name, layer.description),
+        .values = {
+            {"layer", layer.name}, {"layer_in_cut", same}, {"checkpoint", context.out.string()}, {"probe", nullptr}}};
     std::string head = "It has no head; give DATA to fit one.";
     if (data) {
       const Rate rate = fit_head(*cut, *data, context, result);
-      head = sformat("Its head, a probe for {}, is {} accurate on images that it was not fitted to (95% interval {} to {}).",
-                     counted(std::ssize(cut->info().classes), "class"), percent(rate.value), percent(rate.interval.low), percent(rate.interval.high));
+      head = sformat(
+          "Its head, a probe for {}, is {} accurate on images that it was not fitted to (95% interval {} to {}).",
+          counted(std::ssize(cut->info().classes), "class"), percent(rate.value), percent(rate.interval.low),
+          percent(rate.interval.high));
     }
-    const ops::Precision precision = context.pass.precision != "fp32" && ops::has_fast_bf16() ? ops::Precision::bf16 : ops::Precision::fp32;
+    const ops::Precision precision =
+        context.pass.precision != "fp32" && ops::has_fast_bf16() ? ops::Precision::bf16 : ops::Precision::fp32;
     report_savings(cost_of(*whole, precision, context), cost_of(*cut, precision, context), result);
     if (same != layer.name) result.notes.push_back(sformat("In the cut model, {} is called {}.", layer.name, same));
     const Json& saved = result.values["saved"];
-    result.verdict = sformat("The model in {} ends at {}, which saves {} of the size and {} of the time. {}", context.out.string(), layer.name,
-                             percent(saved["size"], 0), percent(saved["time"], 0), head);
-    result.run = {{"model", inputs_.model}, {"revision", whole->info().revision}, {"architecture", whole->info().architecture},
-                  {"preprocessing", whole->info().recipe.describe()}, {"precision", ops::name_of(precision)}};
+    result.verdict =
+        sformat("The model in {} ends at {}, which saves {} of the size and {} of the time. {}", context.out.string(),
+                layer.name, percent(saved["size"], 0), percent(saved["time"], 0), head);
+    result.run = {{"model", inputs_.model},
+                  {"revision", whole->info().revision},
+                  {"architecture", whole->info().architecture},
+                  {"preprocessing", whole->info().recipe.describe()},
+                  {"precision", ops::name_of(precision)}};
     result.files = cut->files();
     return result;
   }

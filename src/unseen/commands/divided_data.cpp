@@ -74,12 +74,6 @@ Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const s
   return splits;
 }
 
-void require_scorable(const Dataset* part, const std::string& where, const std::string& what) {
-  if (part != nullptr && can_score(labels_of(part->catalog()))) return;
-  throw Error(where, sformat("fewer than two classes have two or more {}", what),
-              "give two or more classes, with ten or more images each");
-}
-
 }  // namespace
 
 void HoldOut::describe(Fields& fields) {
@@ -90,7 +84,7 @@ void HoldOut::describe(Fields& fields) {
 }
 
 DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
-                           const Context& context) {
+                         const Context& context) {
   const uint64_t seed = context.runtime.seed;
   DataOptions everything = inputs.data_options;
   everything.split = {"all"};
@@ -102,14 +96,16 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   const Splits splits = choose_splits(catalog, inputs.data_options.split, hold_out.test_split);
   const auto rows_in = [&](const Strings& names, bool of_unseen) {
     return indices_where(catalog.size(), [&](int64_t row) {
-      return contains(held_out, catalog.labels[row]) == of_unseen && (names.empty() || contains(names, catalog.splits[row]));
+      return contains(held_out, catalog.labels[row]) == of_unseen &&
+             (names.empty() || contains(names, catalog.splits[row]));
     });
   };
   notes = catalog.notes;
   const Divider divider = {catalog, seed, notes};
 
   Indices train_rows = splits.train.empty() ? Indices() : rows_in(splits.train, false);
-  Indices seen_rows = splits.test.empty() ? divider.take_fold(train_rows, trains ? 5 : 1) : rows_in({splits.test}, false);
+  Indices seen_rows =
+      splits.test.empty() ? divider.take_fold(train_rows, trains ? 5 : 1) : rows_in({splits.test}, false);
   if (splits.test.empty() && trains) notes.emplace_back("A fifth of the seen classes' images was kept for testing.");
   train_rows = trains ? divider.capped(train_rows, inputs.data_options.selection.per_class) : Indices();
   Indices unseen_rows = rows_in(unseen_from_train ? splits.train : Strings(), true);
@@ -123,7 +119,8 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
     if (held_out.empty() && !splits.validation.empty()) {
       choosing_rows = rows_in({splits.validation}, false);
       keep_apart(choosing_rows);
-      divider.keep_if_shared(false, catalog.groups, choosing_rows, seen_rows, "their groups help to choose the best step");
+      divider.keep_if_shared(false, catalog.groups, choosing_rows, seen_rows,
+                             "their groups help to choose the best step");
     } else {
       choosing_rows = divider.take_fold(held_out.empty() ? seen_rows : unseen_rows, 2);
     }
@@ -132,7 +129,9 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   const auto part = [&](const Indices& rows) { return rows.empty() ? nullptr : subset(*all, rows); };
   // With no training, --per-class has only the scored images to limit.
   const int64_t asked = trains ? 0 : inputs.data_options.selection.per_class;
-  const auto scored = [&](const Indices& rows) { return part(divider.capped(rows, asked > 0 ? asked : hold_out.test_per_class)); };
+  const auto scored = [&](const Indices& rows) {
+    return part(divider.capped(rows, asked > 0 ? asked : hold_out.test_per_class));
+  };
   train = part(train_rows);
   seen = scored(seen_rows);
   unseen = scored(unseen_rows);
@@ -141,17 +140,25 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
     throw Error(catalog.source, "fewer than two classes are left to train on",
                 held_out.empty() ? "give two or more classes" : "name fewer classes in --unseen");
   }
-  if (!held_out.empty()) require_scorable(unseen.get(), "--unseen", "images");
-  if (trains || held_out.empty()) require_scorable(seen.get(), catalog.source, "test images");
+  const auto require_scorable = [&](const Dataset* scored_part, const std::string& where, const std::string& what) {
+    if (scored_part != nullptr && can_score(labels_of(scored_part->catalog()))) return;
+    const char* unit = catalog.groups.empty() ? "images" : "groups";
+    throw Error(where, sformat("fewer than two classes have two or more {} {}. {}", unit, what, joined(notes, " ")),
+                sformat("give two or more classes, with ten or more {} each", unit));
+  };
+  if (!held_out.empty()) require_scorable(unseen.get(), "--unseen", "to score");
+  if (trains || held_out.empty()) require_scorable(seen.get(), catalog.source, "to test on");
   if (seen && !can_score(labels_of(seen->catalog()))) seen.reset();
-  if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "images to choose on");
+  if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "to choose on");
 }
 
 Rate head_accuracy(const Features& features, const Strings& outputs) {
   Indices output_of_class;
-  for (const std::string& name : features.catalog.classes) output_of_class.push_back(std::ranges::find(outputs, name) - outputs.begin());
+  for (const std::string& name : features.catalog.classes)
+    output_of_class.push_back(std::ranges::find(outputs, name) - outputs.begin());
   const Indices truth = gathered(output_of_class, features.catalog.labels);
-  return accuracy(right_within(predict(features.logits, truth, first_indices(std::ssize(outputs))), 1), labels_of(features.catalog));
+  return accuracy(right_within(predict(features.logits, truth, first_indices(std::ssize(outputs))), 1),
+                  labels_of(features.catalog));
 }
 
 std::string DividedData::digest() const {

@@ -22,7 +22,8 @@ struct HoldOut {
 struct DividedData {
   /// Unless the run `trains`, no images are set aside for that. `unseen_from_train` ignores the other splits' images of
   /// the unseen classes.
-  DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train, const Context& context);
+  DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
+              const Context& context);
 
   /// Changes if the images' names, classes or parts do, or the pixels of a sample of them.
   std::string digest() const;

@@ -25,17 +25,19 @@ std::optional<Indices> own_outputs(const Catalog& catalog, const HeadClasses& he
 }
 
 std::string digest_of(const NativeModel& model) {
-  std::string text = model.info().recipe.describe() + model.config().dump(-1, ' ', false, ParsedJson::error_handler_t::replace);
+  std::string text =
+      model.info().recipe.describe() + model.config().dump(-1, ' ', false, ParsedJson::error_handler_t::replace);
   for (const auto& [key, tensor] : model.tensors()) text += sha256(bytes_of(tensor.cpu()));
   return sha256(text);
 }
 
 bool asks_for_dropout(const ParsedJson& config) {
   const auto is_positive = [](const ParsedJson& rate) { return rate.is_number() && rate > 0; };
-  return std::ranges::any_of(Strings{"hidden_dropout_prob", "attention_probs_dropout_prob", "drop_rate", "attention_drop_rate"},
-                             [&](const std::string& key) {
-                               return config.contains(key) && std::any_of(config[key].begin(), config[key].end(), is_positive);
-                             });
+  return std::ranges::any_of(
+      Strings{"hidden_dropout_prob", "attention_probs_dropout_prob", "drop_rate", "attention_drop_rate"},
+      [&](const std::string& key) {
+        return config.contains(key) && std::any_of(config[key].begin(), config[key].end(), is_positive);
+      });
 }
 
 /// All the options of a run but its inputs.
@@ -49,7 +51,8 @@ struct FinetuneOptions {
   void describe(Fields& fields) {
     hold_out.describe(fields);
     training.describe(fields);
-    fields.add("protocol", &protocol, "paper has the quirks behind the tables of Dyballa et al. 2024").one_of({"default", "paper"});
+    fields.add("protocol", &protocol, "paper has the quirks behind the tables of Dyballa et al. 2024")
+        .one_of({"default", "paper"});
     pooling.describe(fields);
     scoring.describe(fields);
   }
@@ -80,7 +83,8 @@ class FinetuneCommand final : public Command {
     Checkpoint checkpoint = context.checkpoint(inputs_);
     std::unique_ptr<NativeModel> model = context.load(checkpoint);
     if (options_.follows_paper()) {
-      checkpoint = {inputs_.model, paper::preprocessing(inputs_.model_options, model->info().recipe.input), context.runtime.progress};
+      checkpoint = {inputs_.model, paper::preprocessing(inputs_.model_options, model->info().recipe.input),
+                    context.runtime.progress};
       model = context.load(checkpoint);
     }
     std::optional<Indices> outputs = own_outputs(seen, model->info().classes);
@@ -93,8 +97,10 @@ class FinetuneCommand final : public Command {
     const FinetuneOptions options = resolved(model->info());
     if (!options.training.freeze.empty()) model->info().layer(options.training.freeze, "--freeze");
     if (options.trains()) {
-      data.notes.emplace_back(head_is_new ? "The model has a new head for the seen classes." : "The model's own head fits the seen classes, and was trained further.");
-      if (asks_for_dropout(model->config())) data.notes.emplace_back("The config asks for dropout, which was not applied.");
+      data.notes.emplace_back(head_is_new ? "The model has a new head for the seen classes."
+                                          : "The model's own head fits the seen classes, and was trained further.");
+      if (asks_for_dropout(model->config()))
+        data.notes.emplace_back("The config asks for dropout, which was not applied.");
     }
 
     RunFolder folder(context.out, settings_of(options, *model, data, context));
@@ -107,7 +113,8 @@ class FinetuneCommand final : public Command {
       monitor.seen_clusters = paper::seen_clusters(options.hold_out.unseen);
       monitor.augmentations = paper::augmentations;
     }
-    if (!folder.journal().finished) train(*model, data, options, outputs ? gathered(*outputs, seen.labels) : Indices(), monitor, folder);
+    if (!folder.journal().finished)
+      train(*model, data, options, outputs ? gathered(*outputs, seen.labels) : Indices(), monitor, folder);
     return report_finetune(folder, data, inputs_.model, options.training.batch_size);
   }
 
@@ -119,18 +126,23 @@ class FinetuneCommand final : public Command {
   /// The options, with what the protocol decides filled in.
   FinetuneOptions resolved(const ModelInfo& model) const {
     FinetuneOptions options = options_;
-    if (options.training.augment.empty()) options.training.augment = options.follows_paper() ? paper::augmentations : Strings{"crop"};
+    if (options.training.augment.empty())
+      options.training.augment = options.follows_paper() ? paper::augmentations : Strings{"crop"};
     if (!options.follows_paper()) return options;
     if (options.pooling.pool == "auto") options.pooling.pool = paper::pooling(model).pool;
     options.scoring = paper::scoring(options.scoring);
     return options;
   }
 
-  static Json settings_of(FinetuneOptions options, const NativeModel& model, const DividedData& data, const Context& context) {
+  static Json settings_of(FinetuneOptions options, const NativeModel& model, const DividedData& data,
+                          const Context& context) {
     Fields fields;
     options.describe(fields);
     Json settings = fields.values();
-    settings.update({{"seed", context.runtime.seed}, {"precision", context.pass.precision}, {"digest_weights", digest_of(model)}, {"digest_images", data.digest()}});
+    settings.update({{"seed", context.runtime.seed},
+                     {"precision", context.pass.precision},
+                     {"digest_weights", digest_of(model)},
+                     {"digest_images", data.digest()}});
     return settings;
   }
 
@@ -147,7 +159,9 @@ class FinetuneCommand final : public Command {
     }
     const auto measure = [&](Journal& journal) {
       monitor(journal);
-      if (data.train) journal.facts["run"].update({{"precision", ops::name_of(choice.precision)}, {"precision_reason", choice.reason}});
+      if (data.train)
+        journal.facts["run"].update(
+            {{"precision", ops::name_of(choice.precision)}, {"precision_reason", choice.reason}});
     };
     const std::unique_ptr<Objective> objective = cross_entropy(std::move(targets));
     Trainer{model, *objective, streams, options.training, choice.precision, context.runtime, measure}.run(folder);

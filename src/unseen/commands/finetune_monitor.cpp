@@ -4,14 +4,14 @@
 #include "unseen/core/format.h"
 #include "unseen/data/augmentation.h"
 
-
 namespace unseen {
 
 Features FinetuneMonitor::pass(const Dataset& part, Journal& journal) const {
   PassRequest request = {pooled_layers(model.info(), pooling), /*logits=*/!outputs.empty()};
   if (!augmentations.empty()) {
     request.framing = [&](const Sample& sample) {
-      return augment(sample.tensors.at("image"), augmentations, model.info().recipe, Random(context.runtime.seed, sample.name));
+      return augment(sample.tensors.at("image"), augmentations, model.info().recipe,
+                     Random(context.runtime.seed, sample.name));
     };
   }
   Features features = context.features(model, part, request);
@@ -30,7 +30,8 @@ Json FinetuneMonitor::scores(const Features& features, int64_t clusters) const {
   SeparabilityOptions options = scoring;
   options.clusters = clusters;
   ScoredClasses part = {.rows = first_indices(features.catalog.size()), .catalog = features.catalog};
-  part.scores = score_layers(features.values(), part.rows, labels_of(part.catalog), options, context.runtime, "Scoring layers");
+  part.scores =
+      score_layers(features.values(), part.rows, labels_of(part.catalog), options, context.runtime, "Scoring layers");
   Json values = {{"samples", part.catalog.size()}, {"precision", features.origin["precision"]}};
   values.update(score_values(part, features.layers));
   return values;
@@ -47,10 +48,11 @@ void FinetuneMonitor::keep_if_best(Json& entry, Journal& journal) const {
 }
 
 void FinetuneMonitor::operator()(Journal& journal) const {
-  Json entry = {{"step", journal.step()}, {"loss", nullptr}, {"accuracy", nullptr}, {"interval", nullptr},
-                {"seen", nullptr},        {"unseen", nullptr}};
+  Json entry = {{"step", journal.step()}, {"loss", nullptr}, {"accuracy", nullptr},
+                {"interval", nullptr},    {"seen", nullptr}, {"unseen", nullptr}};
   if (journal.step() > 0) {
-    entry["loss"] = mean_of({journal.losses.begin() + journal.history.back()["step"].get<int64_t>(), journal.losses.end()}).value;
+    entry["loss"] =
+        mean_of({journal.losses.begin() + journal.history.back()["step"].get<int64_t>(), journal.losses.end()}).value;
   }
   if (data.seen) {
     const Features features = pass(*data.seen, journal);

@@ -12,8 +12,8 @@ struct FinetuneMonitor {
   const DividedData& data;
   const Context& context;
   const RunFolder& folder;
-  Strings outputs;  ///< The seen class of each of the head's outputs; empty if it is not a head for them.
-  bool head_is_new = false;                ///< And so is not scored before it has been trained.
+  Strings outputs;           ///< The seen class of each of the head's outputs; empty if it is not a head for them.
+  bool head_is_new = false;  ///< And so is not scored before it has been trained.
   PoolOptions pooling;
   SeparabilityOptions scoring;
   int64_t seen_clusters = 0;

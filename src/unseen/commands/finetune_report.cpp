@@ -15,10 +15,12 @@ Strings parts_of(const Json& entry) {
 
 Table history_table(const Json& history) {
   const std::string part = parts_of(history[0]).front();
-  Table table = {.id = "history",
-                 .caption = "The loss is the mean since the row above. Each index is that of its own best layer.",
-                 .reach = Reach::everywhere,
-                 .columns = {{"step", "step", Style::count}, {"loss", "loss", Style::score}, {"accuracy", "accuracy", Style::score}}};
+  Table table = {
+      .id = "history",
+      .caption = "The loss is the mean since the row above. Each index is that of its own best layer.",
+      .reach = Reach::everywhere,
+      .columns = {
+          {"step", "step", Style::count}, {"loss", "loss", Style::score}, {"accuracy", "accuracy", Style::score}}};
   for (const IndexInfo& index : separability_indices())
     table.columns.push_back({part + "_" + index.name, part + " " + index.short_title(), Style::score});
   table.columns.push_back({"best_layer", "best layer"});
@@ -53,7 +55,11 @@ LineChart loss_chart(const std::vector<double>& losses) {
     const size_t end = std::min(first + run, losses.size());
     series.add(end, {mean_of({losses.begin() + first, losses.begin() + end}).value});
   }
-  return {.id = "loss", .title = "Training loss", .caption = "Cross-entropy on the augmented training images.", .x_title = "step", .series = {series}};
+  return {.id = "loss",
+          .title = "Training loss",
+          .caption = "Cross-entropy on the augmented training images.",
+          .x_title = "step",
+          .series = {series}};
 }
 
 Section training_section(const Journal& journal) {
@@ -70,7 +76,11 @@ Section training_section(const Journal& journal) {
   for (const Json& entry : journal.history) {
     if (!entry["accuracy"].is_null()) accuracy.add(entry["step"], accuracy_cell(entry));
   }
-  section.blocks.emplace_back(LineChart{.id = "accuracy", .title = "Accuracy", .caption = "On test images of the seen classes.", .x_title = "step", .series = {accuracy}});
+  section.blocks.emplace_back(LineChart{.id = "accuracy",
+                                        .title = "Accuracy",
+                                        .caption = "On test images of the seen classes.",
+                                        .x_title = "step",
+                                        .series = {accuracy}});
   section.blocks.emplace_back(loss_chart(journal.losses));
   return section;
 }
@@ -104,25 +114,30 @@ void conclude(const Journal& journal, Result& result) {
   const auto score_at = [&](const Json& entry) { return best_score(entry[part], index).value.get<double>(); };
   const auto layer_at = [&](const Json& entry) { return entry[part]["best_layer"].get<std::string>(); };
   if (!last["accuracy"].is_null()) {
-    result.highlights.push_back({"Accuracy", percent(last["accuracy"]),
-                                 sformat("95% interval {} to {}", percent(last["interval"][0]), percent(last["interval"][1]))});
+    result.highlights.push_back(
+        {"Accuracy", percent(last["accuracy"]),
+         sformat("95% interval {} to {}", percent(last["interval"][0]), percent(last["interval"][1]))});
   }
-  result.highlights.push_back({sformat("Best {} {}", part, title), sformat("{:.3f}", score_at(last)), "at " + layer_at(last)});
+  result.highlights.push_back(
+      {sformat("Best {} {}", part, title), sformat("{:.3f}", score_at(last)), "at " + layer_at(last)});
   result.verdict = sformat("{} separates the {} classes best ({} {:.3f}", layer_at(last), part, title, score_at(last));
   if (journal.step() == 0) {
     result.verdict += "). Nothing was trained.";
     return;
   }
   const Json& first = journal.history[0];
-  result.verdict = sformat("After {}, accuracy on the seen classes is {}, and {}, against {:.3f} at {} before training).",
-                           counted(journal.step(), "step"), percent(last["accuracy"]), result.verdict, score_at(first), layer_at(first));
+  result.verdict = sformat(
+      "After {}, accuracy on the seen classes is {}, and {}, against {:.3f} at {} before training).",
+      counted(journal.step(), "step"), percent(last["accuracy"]), result.verdict, score_at(first), layer_at(first));
   result.highlights.push_back({"Change from training", sformat("{:+.3f}", score_at(last) - score_at(first)),
                                sformat("from {:.3f} at {}", score_at(first), layer_at(first))});
   for (const Json& entry : journal.history) {
     if (!journal.facts.contains("best") || entry["step"] != journal.facts["best"]["step"]) continue;
-    const std::string score = part == "unseen" ? sformat("{} {:.3f}", title, score_at(entry)) : "accuracy " + percent(entry["accuracy"]);
+    const std::string score =
+        part == "unseen" ? sformat("{} {:.3f}", title, score_at(entry)) : "accuracy " + percent(entry["accuracy"]);
     result.highlights.push_back({"Best step", dump_json(entry["step"]), score + ", on images that did not choose it"});
-    result.verdict += sformat(" Step {} generalized best ({} on images that did not choose it).", dump_json(entry["step"]), score);
+    result.verdict +=
+        sformat(" Step {} generalized best ({} on images that did not choose it).", dump_json(entry["step"]), score);
   }
 }
 
@@ -139,19 +154,25 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
                    .run = {{"model", model}, {"data", data.all->catalog().source}}};
   result.run.update(journal.facts["run"]);
   Strings sizes;
-  for (const auto& [name, part] : {std::pair{"train", data.train.get()}, {"seen", data.seen.get()}, {"unseen", data.unseen.get()}, {"choosing", data.choosing.get()}}) {
+  for (const auto& [name, part] : {std::pair{"train", data.train.get()},
+                                   {"seen", data.seen.get()},
+                                   {"unseen", data.unseen.get()},
+                                   {"choosing", data.choosing.get()}}) {
     result.values[name] = nullptr;
     if (part == nullptr) continue;
     const Catalog& catalog = part->catalog();
     result.values[name] = {{"samples", catalog.size()}, {"classes", catalog.classes}};
-    sizes.push_back(sformat("{} {} in {}", name, counted(catalog.size(), "image"), counted(std::ssize(catalog.classes), "class")));
+    sizes.push_back(
+        sformat("{} {} in {}", name, counted(catalog.size(), "image"), counted(std::ssize(catalog.classes), "class")));
   }
-  result.subject = sformat("{} on {}: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
+  result.subject =
+      sformat("{} on {}: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
 
   Catalog lost = {.skipped = data.all->catalog().skipped};
   for (const auto& [name, reason] : journal.skipped) lost.skipped.push_back({name, reason});
   if (!lost.skipped.empty()) {
-    result.notes.push_back(sformat("Skipped {}: {}.", counted(std::ssize(lost.skipped), "image"), skipped_reasons(lost)));
+    result.notes.push_back(
+        sformat("Skipped {}: {}.", counted(std::ssize(lost.skipped), "image"), skipped_reasons(lost)));
   }
   const auto place = [](const fs::path& path) { return fs::exists(path) ? Json(path.string()) : Json(); };
   result.values.update({{"steps", journal.step()},
@@ -169,7 +190,8 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
     std::ranges::sort(seconds);
     result.run["images_per_second"] = std::round(100 * batch_size / seconds[seconds.size() / 2]) / 100;
     result.sections.push_back(training_section(journal));
-    if (fs::exists(folder.last_model())) result.verdict += sformat(" The model is in {}.", folder.last_model().string());
+    if (fs::exists(folder.last_model()))
+      result.verdict += sformat(" The model is in {}.", folder.last_model().string());
   }
   result.sections.push_back(depth_section(journal.history));
   result.sections.push_back({"Every measurement", "", {history_table(journal.history), layer_table(journal.history)}});

@@ -23,7 +23,8 @@ const CommandInfo* find_command(const std::string& name) {
 }  // namespace
 
 const std::vector<CommandInfo>& commands() {
-  static const std::vector<CommandInfo> all = {layers_command(), features_command(), evaluate_command(), finetune_command(), study_command(), cut_command(),
+  static const std::vector<CommandInfo> all = {layers_command(),   features_command(), evaluate_command(),
+                                               finetune_command(), study_command(),    cut_command(),
                                                list_command()};
   return all;
 }

@@ -31,8 +31,10 @@ class LayersCommand final : public Command {
     fields.add("unseen", &unseen_, "Score these classes and the others side by side");
     fields.add("features", &features_file_, "A file from `unseen features`, in place of MODEL and DATA")
         .shown_as("FILE");
-    fields.add("measures", &measures_, "Further ways to judge each layer; without labels, all that need none").one_of(measure_names());
-    fields.add("against", &against_, "A second model to compare each layer with; with --features, a second file").shown_as("MODEL");
+    fields.add("measures", &measures_, "Further ways to judge each layer; without labels, all that need none")
+        .one_of(measure_names());
+    fields.add("against", &against_, "A second model to compare each layer with; with --features, a second file")
+        .shown_as("MODEL");
     pooling_.describe(fields);
     scoring_.describe(fields);
     inputs_.describe(fields, /*required=*/false);
@@ -49,7 +51,9 @@ class LayersCommand final : public Command {
       }
       data = context.dataset(inputs_);
       divide(data->catalog(), first_indices(data->catalog().size()));  // Fails now rather than after the pass.
-      const auto pass = [&](const Model& model) { return context.features(model, *data, {pooled_layers(model.info(), pooling_)}); };
+      const auto pass = [&](const Model& model) {
+        return context.features(model, *data, {pooled_layers(model.info(), pooling_)});
+      };
       const auto model = context.model(inputs_);
       if (!against_.empty()) other = pass(*context.model({.model = against_}));
       features = pass(*model);
@@ -73,8 +77,9 @@ class LayersCommand final : public Command {
     }
     if (parts.size() == 1 && !unseen_.empty())
       features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
-    Result result = features.catalog.classes.empty() ? report_unlabelled(features, parts.front(), measures_, context.runtime)
-                                                     : score(features, parts, data.get(), context);
+    Result result = features.catalog.classes.empty()
+                        ? report_unlabelled(features, parts.front(), measures_, context.runtime)
+                        : score(features, parts, data.get(), context);
     if (other) {
       other->drop_redundant_embedding();
       add_comparison(features, parts.front(), *other, context.runtime, result);
@@ -84,7 +89,8 @@ class LayersCommand final : public Command {
   }
 
  private:
-  Result score(const Features& features, std::vector<ScoredClasses>& parts, const Dataset* data, const Context& context) const {
+  Result score(const Features& features, std::vector<ScoredClasses>& parts, const Dataset* data,
+               const Context& context) const {
     for (ScoredClasses& part : parts) {
       part.scores = score_layers(features.values(), part.rows, labels_of(part.catalog), scoring_, context.runtime,
                                  part.name.empty() ? "Scoring layers" : sformat("Scoring {} classes", part.name));
@@ -96,9 +102,12 @@ class LayersCommand final : public Command {
 
   /// The sets of classes to score. `feature_rows` says where each row of the catalog is among the features.
   std::vector<ScoredClasses> divide(const Catalog& catalog, const Indices& feature_rows) const {
-    const auto needs_labels = [&](const MeasureInfo& measure) { return measure.needs_labels && contains(measures_, measure.name); };
+    const auto needs_labels = [&](const MeasureInfo& measure) {
+      return measure.needs_labels && contains(measures_, measure.name);
+    };
     if (catalog.classes.empty() && unseen_.empty() && std::ranges::none_of(layer_measures(), needs_labels)) {
-      if (catalog.size() < 4) throw Error(catalog.source, "it has no labels, and fewer than four images", "give more images");
+      if (catalog.size() < 4)
+        throw Error(catalog.source, "it has no labels, and fewer than four images", "give more images");
       return {{"", feature_rows, catalog}};
     }
     const Indices held_out = catalog.find_classes(unseen_, "--unseen");
@@ -146,7 +155,8 @@ class LayersCommand final : public Command {
 }  // namespace
 
 CommandInfo layers_command() {
-  Strings files = {"layers.csv", "samples.csv", "skipped.csv", "charts/pca.svg", "measures.csv", "cka.csv", "cka-against.csv", "charts/cka.svg", "charts/cka-against.svg"};
+  Strings files = {"layers.csv", "samples.csv",     "skipped.csv",    "charts/pca.svg",        "measures.csv",
+                   "cka.csv",    "cka-against.csv", "charts/cka.svg", "charts/cka-against.svg"};
   for (const MeasureInfo& measure : layer_measures()) files.push_back("charts/" + measure.name + ".svg");
   for (const IndexInfo& index : separability_indices()) files.push_back("charts/" + index.name + ".svg");
   return {.name = "layers",

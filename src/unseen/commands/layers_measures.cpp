@@ -38,7 +38,10 @@ Json add_cka(Heatmap chart, const Features& down, const Features& across, const 
       table.rows.back().push_back({or_null(value)});
     }
   }
-  result.sections.push_back({chart.title, "Linear CKA is 1 for two layers that lay the images out alike, up to rotation and scale, and 0 for unrelated ones.", {chart, table}});
+  result.sections.push_back({chart.title,
+                             "Linear CKA is 1 for two layers that lay the images out alike, up to rotation and scale, "
+                             "and 0 for unrelated ones.",
+                             {chart, table}});
   return {{"rows", chart.rows}, {"columns", chart.columns}, {"values", values}};
 }
 
@@ -69,7 +72,8 @@ Strings measure_names() {
   return names;
 }
 
-void add_measures(const Features& features, const ScoredClasses& part, const Strings& chosen, const Runtime& runtime, Result& result) {
+void add_measures(const Features& features, const ScoredClasses& part, const Strings& chosen, const Runtime& runtime,
+                  Result& result) {
   const bool has_labels = !part.catalog.classes.empty();
   const bool takes_all = contains(chosen, "all") || (chosen.empty() && !has_labels);
   std::vector<MeasureInfo> measures;
@@ -98,10 +102,12 @@ void add_measures(const Features& features, const ScoredClasses& part, const Str
   if (!takes_all && !contains(chosen, "cka")) return;
   std::vector<at::Tensor> layers;
   append_layers(features, part.rows, layers);
-  result.values["cka"] = add_cka({"cka", "How alike the layers are"}, features, features, linear_cka(layers, runtime), result);
+  result.values["cka"] =
+      add_cka({"cka", "How alike the layers are"}, features, features, linear_cka(layers, runtime), result);
 }
 
-void add_comparison(const Features& features, const ScoredClasses& part, const Features& other, const Runtime& runtime, Result& result) {
+void add_comparison(const Features& features, const ScoredClasses& part, const Features& other, const Runtime& runtime,
+                    Result& result) {
   const std::string name = other.origin.value("model", "");
   std::map<std::string_view, int64_t> their_rows;
   for (int64_t row = 0; row < other.catalog.size(); ++row) their_rows[other.catalog.names[row]] = row;
@@ -112,19 +118,22 @@ void add_comparison(const Features& features, const ScoredClasses& part, const F
     ours.push_back(part.rows[row]);
     theirs.push_back(their_rows[part.catalog.names[row]]);
   }
-  if (ours.size() < 4) throw Error("--against", "the two models have fewer than four images in common", "run both on the same images");
+  if (ours.size() < 4)
+    throw Error("--against", "the two models have fewer than four images in common", "run both on the same images");
   std::vector<at::Tensor> layers;
   append_layers(features, ours, layers);
   append_layers(other, theirs, layers);
   const int64_t depth = std::ssize(features.layers);
   const at::Tensor cka = linear_cka(layers, runtime).slice(0, 0, depth).slice(1, depth);
   Json values = {{"model", name}, {"samples", ours.size()}};
-  values.update(add_cka({"cka-against", "How alike the two models are",
-                         sformat("Down: {}. Across: {}.", short_path(features.origin.value("model", "")), short_path(name))},
-                        features, other, cka, result));
+  values.update(
+      add_cka({"cka-against", "How alike the two models are",
+               sformat("Down: {}. Across: {}.", short_path(features.origin.value("model", "")), short_path(name))},
+              features, other, cka, result));
   result.values["against"] = values;
 
-  Table table = {.reach = Reach::terminal, .columns = {{"", "layer"}, {"", "most like, in " + short_path(name)}, {"", "CKA", Style::score}}};
+  Table table = {.reach = Reach::terminal,
+                 .columns = {{"", "layer"}, {"", "most like, in " + short_path(name)}, {"", "CKA", Style::score}}};
   for (int64_t i = 0; i < depth; ++i) {
     const auto nearest = cka[i].nan_to_num(-1).argmax().item<int64_t>();
     const Json score = or_null(cka[i][nearest].item<double>());
@@ -133,7 +142,8 @@ void add_comparison(const Features& features, const ScoredClasses& part, const F
   result.sections.back().blocks.emplace_back(table);
 }
 
-Result report_unlabelled(const Features& features, const ScoredClasses& part, const Strings& chosen, const Runtime& runtime) {
+Result report_unlabelled(const Features& features, const ScoredClasses& part, const Strings& chosen,
+                         const Runtime& runtime) {
   Result result = describe_features(features);
   result.title = "How does each layer lay these images out?";
   result.values["best_layer"] = nullptr;
@@ -154,7 +164,8 @@ Result report_unlabelled(const Features& features, const ScoredClasses& part, co
     findings.push_back(sformat("{} peaks at {} ({})", measure.title, peak["name"].get<std::string>(), value));
     result.highlights.push_back({"Highest " + measure.title, value, "at " + peak["name"].get<std::string>()});
   }
-  result.verdict = "The images have no labels, so no layer can be named the best; for that, put each class in a folder of its own.";
+  result.verdict =
+      "The images have no labels, so no layer can be named the best; for that, put each class in a folder of its own.";
   if (!findings.empty()) result.verdict = listed(findings) + ". " + result.verdict;
   return result;
 }

@@ -167,7 +167,8 @@ void add_notes(const ScoredClasses& part, Strings& notes) {
   const char* unit = part.catalog.groups.empty() ? "images" : "groups";
   for (const IndexCurve& curve : part.scores.curves) {
     if (curve.ceiling < 1) {
-      notes.push_back(sformat("With this --neighbours, perfect separation of the {} scores {:.3f}.", qualified(part, "classes"), curve.ceiling));
+      notes.push_back(sformat("With this --neighbours, perfect separation of the {} scores {:.3f}.",
+                              qualified(part, "classes"), curve.ceiling));
     }
     if (curve.left_out.empty()) continue;
     notes.push_back(sformat("Left out of the {} for having fewer than two {}: {}.", curve.title, unit,
@@ -225,7 +226,8 @@ Cell layer_score(const Json& layer, const std::string& index) {
 
 Cell best_score(const Json& scores, const std::string& index) {
   const Json& layers = scores["layers"];
-  return layer_score(*std::ranges::max_element(layers, {}, [&](const Json& layer) { return layer[index].get<double>(); }), index);
+  return layer_score(
+      *std::ranges::max_element(layers, {}, [&](const Json& layer) { return layer[index].get<double>(); }), index);
 }
 
 std::string layer_tick(const std::string& name) {

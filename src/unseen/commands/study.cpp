@@ -39,7 +39,9 @@ ProgressSink labelled(const ProgressSink& sink, const std::string& label) {
 class StudyCommand final : public Command {
  public:
   void describe(Fields& fields) override {
-    fields.add("file", &file_, "A TOML file that lists models, data and seeds, and any options of `unseen finetune`").positional().required();
+    fields.add("file", &file_, "A TOML file that lists models, data and seeds, and any options of `unseen finetune`")
+        .positional()
+        .required();
     fields.add("root", &root_, "Folder that the file's paths start from; by default its own").shown_as("DIR");
     fields.add("models", &models_, "Run only the models with these names");
     fields.add("data", &data_, "Run only the data sets with these names");
@@ -48,7 +50,9 @@ class StudyCommand final : public Command {
     fields.at("out").help = "Folder for the runs and the report, from which the study resumes; by default FILE's name";
   }
 
-  std::string usual_out() const override { return fs::path(file_).stem().string() + (fs::path(file_).has_extension() ? "" : "-study"); }
+  std::string usual_out() const override {
+    return fs::path(file_).stem().string() + (fs::path(file_).has_extension() ? "" : "-study");
+  }
 
   Result run(Context& context) const override {
     StudyPlan plan(file_, root_.empty() ? fs::path(file_).parent_path() : fs::path(root_));
@@ -59,7 +63,8 @@ class StudyCommand final : public Command {
     const std::vector<Run> runs = list_runs(plan, context);
     // A mistake in the last entry must not wait for hours of training to show.
     for (const Run& run : runs) {
-      if (run.seed == plan.seeds.front()) run.invoke(file_, [&](Invocation& finetune) { finetune.check(context.runtime.progress); });
+      if (run.seed == plan.seeds.front())
+        run.invoke(file_, [&](Invocation& finetune) { finetune.check(context.runtime.progress); });
     }
 
     std::vector<DataRuns> study;
@@ -69,14 +74,16 @@ class StudyCommand final : public Command {
       if (study.empty() || study.back().data != run.data.name) study.push_back({run.data.name});
       if (run.seed == plan.seeds.front()) study.back().models.push_back({run.model.name});
       run.invoke(file_, [&](Invocation& finetune) {
-        const Result result = finetune.run(labelled(context.runtime.progress, sformat("[{}/{}] {}: ", records.size() + 1, runs.size(), run.title())));
+        const Result result = finetune.run(
+            labelled(context.runtime.progress, sformat("[{}/{}] {}: ", records.size() + 1, runs.size(), run.title())));
         finetune.save(result);
         study.back().models.back().runs.push_back(result.values);
         for (const std::string& note : result.notes) {
           if (const std::string line = run.data.name + ": " + note; !contains(notes, line)) notes.push_back(line);
         }
       });
-      records.push_back({{"data", run.data.name}, {"model", run.model.name}, {"seed", run.seed}, {"folder", run.options["out"]}});
+      records.push_back(
+          {{"data", run.data.name}, {"model", run.model.name}, {"seed", run.seed}, {"folder", run.options["out"]}});
     }
     Result result = report_study(study, plan.seeds);
     result.notes = notes;
@@ -114,7 +121,9 @@ class StudyCommand final : public Command {
         for (const int64_t seed : plan.seeds) {
           Json options = plan.options_for(data, model);
           options.update(overrides(context));
-          options.update({{"seed", seed}, {"out", (context.out / "runs" / data.folder / model.folder / sformat("seed-{}", seed)).string()}});
+          options.update(
+              {{"seed", seed},
+               {"out", (context.out / "runs" / data.folder / model.folder / sformat("seed-{}", seed)).string()}});
           runs.push_back({data, model, seed, options});
         }
       }

@@ -22,7 +22,8 @@ Json tidied(const Json& table, const fs::path& file, const fs::path& root) {
     if (!value.is_string() || value.get<std::string>().empty()) continue;
     const fs::path path = (root / value.get<std::string>()).lexically_normal();
     const bool may_be_a_name = contains(Strings{"model", "arch", "labels"}, key);
-    if (std::error_code absent; may_be_a_name ? fs::exists(path, absent) : contains(Strings{"data", "root", "class_map"}, key))
+    if (std::error_code absent;
+        may_be_a_name ? fs::exists(path, absent) : contains(Strings{"data", "root", "class_map"}, key))
       options[key] = path.string();
   }
   return options;
@@ -34,22 +35,30 @@ std::vector<StudyPlan::Entry> take_entries(Json& table, const std::string& key, 
   Json listed = Json::array();
   for (const std::string& typed : keys_of(table.get_ref<const Json::object_t&>())) {
     if (option_name(typed) != key && option_name(typed) != source) continue;
-    for (const Json& item : table[typed].is_array() ? table[typed] : Json::array({table[typed]})) listed.push_back(item);
+    for (const Json& item : table[typed].is_array() ? table[typed] : Json::array({table[typed]}))
+      listed.push_back(item);
     table.erase(typed);
   }
-  const std::string usage = sformat(R"(write {0} = ["a", "b"], or for each a [[{0}]] table with {1} = "a")", key, source);
+  const std::string usage =
+      sformat(R"(write {0} = ["a", "b"], or for each a [[{0}]] table with {1} = "a")", key, source);
   if (listed.empty() || listed.size() > most_entries)
-    throw Error(file, sformat("it must list between 1 and {} {}", most_entries, key == "data" ? "data sets" : key), usage);
+    throw Error(file, sformat("it must list between 1 and {} {}", most_entries, key == "data" ? "data sets" : key),
+                usage);
   std::vector<StudyPlan::Entry> entries;
   for (const Json& item : listed) {
     Json options = tidied(item.is_object() ? item : Json{{source, item}}, file, root);
-    if (!options.value(source, Json()).is_string()) throw Error(file, sformat("an entry of '{}' has no '{}'", key, source), usage);
-    if (options.contains("seed")) throw Error(file, sformat("an entry of '{}' has a seed of its own", key), "list the seeds at the top of the file");
-    const Json given = options.value("name", Json(short_path(item.is_string() ? item.get<std::string>() : options[source].get<std::string>())));
+    if (!options.value(source, Json()).is_string())
+      throw Error(file, sformat("an entry of '{}' has no '{}'", key, source), usage);
+    if (options.contains("seed"))
+      throw Error(file, sformat("an entry of '{}' has a seed of its own", key),
+                  "list the seeds at the top of the file");
+    const Json given = options.value(
+        "name", Json(short_path(item.is_string() ? item.get<std::string>() : options[source].get<std::string>())));
     const std::string name = given.is_string() ? given.get<std::string>() : dump_json(given);
     options.erase("name");
     const std::string folder = std::regex_replace(shortened(name, 60), std::regex(R"([/\\:\s]+|^\.+|^$)"), "-");
-    if (contains(entries | std::views::transform([](const auto& entry) { return folded(entry.folder); }), folded(folder)))
+    if (contains(entries | std::views::transform([](const auto& entry) { return folded(entry.folder); }),
+                 folded(folder)))
       throw Error(file, sformat("two entries of '{}' are called '{}'", key, name), "give each a `name` of its own");
     entries.push_back({name, printable(folder), options});
   }
@@ -63,7 +72,8 @@ Indices parse_seeds(const Strings& typed, const std::string& where) {
   for (const std::string& text : typed) {
     const int64_t seed = parse_integer(trimmed(text)).value_or(-1);
     if (seed < 0 || contains(seeds, seed) || seeds.size() == most_entries)
-      throw Error(where, sformat("'{}' cannot be one of the seeds", text), "give distinct whole numbers, such as 0, 1, 2");
+      throw Error(where, sformat("'{}' cannot be one of the seeds", text),
+                  "give distinct whole numbers, such as 0, 1, 2");
     seeds.push_back(seed);
   }
   return seeds;
@@ -91,7 +101,8 @@ void StudyPlan::keep(std::vector<Entry>& entries, const Strings& named, const st
   for (const std::string& name : named) {
     const int64_t found = std::ranges::find(names, folded(name), folded) - names.begin();
     if (found == std::ssize(names))
-      throw Error(option, sformat("the study has no '{}'", name), suggestion(name, names) + "it has " + listed(names, 30));
+      throw Error(option, sformat("the study has no '{}'", name),
+                  suggestion(name, names) + "it has " + listed(names, 30));
     if (!contains(kept, found)) kept.push_back(found);
   }
   if (!named.empty()) entries = gathered(entries, kept);

@@ -24,7 +24,8 @@ Cell over_seeds(const ModelRuns& model, Pick pick) {
   }
   const auto [mean, offsets, unused] = mean_of(values);
   Cell cell = {mean, interval};
-  if (count > 1) cell.deviation = std::sqrt(std::inner_product(offsets.begin(), offsets.end(), offsets.begin(), 0.0) / (count - 1));
+  if (count > 1)
+    cell.deviation = std::sqrt(std::inner_product(offsets.begin(), offsets.end(), offsets.begin(), 0.0) / (count - 1));
   return cell;
 }
 
@@ -41,7 +42,8 @@ struct Curve {
     const auto layers_of = [&](const Json& run) -> const Json& { return run["history"][moment][part]["layers"]; };
     if (history_of(model)[moment][part].is_null()) return;
     for (const Json& layer : layers_of(model.runs.front())) {
-      points.push_back(over_seeds(model, [&](const Json& run) { return layer_score(layers_of(run).at(points.size()), index); }));
+      points.push_back(
+          over_seeds(model, [&](const Json& run) { return layer_score(layers_of(run).at(points.size()), index); }));
       if (best.value.is_null() || points.back().value > best.value) {
         best = points.back();
         best_layer = layer["name"];
@@ -61,7 +63,9 @@ Cell without_interval(Cell cell) {
 
 Json values_of(const Cell& cell) {
   if (cell.value.is_null()) return nullptr;
-  return {{"mean", cell.value}, {"deviation", cell.deviation ? Json(*cell.deviation) : Json()}, {"interval", cell.interval.value_or(Interval())}};
+  return {{"mean", cell.value},
+          {"deviation", cell.deviation ? Json(*cell.deviation) : Json()},
+          {"interval", cell.interval.value_or(Interval())}};
 }
 
 /// The tables and charts of one data set.
@@ -70,7 +74,8 @@ class DataReport {
   DataReport(const DataRuns& runs, int64_t number) : data_(runs.data), models_(runs.models), number_(number) {
     const Json& first = history_of(models_.front())[0];
     const auto all_have = [&](const std::string& part) {
-      return std::ranges::all_of(models_, [&](const ModelRuns& model) { return !history_of(model)[0][part].is_null(); });
+      return std::ranges::all_of(models_,
+                                 [&](const ModelRuns& model) { return !history_of(model)[0][part].is_null(); });
     };
     part_ = all_have("unseen") ? "unseen" : "seen";
     parts_ = part_ == "seen" ? Strings{"seen"} : all_have("seen") ? Strings{"seen", "unseen"} : Strings{"unseen"};
@@ -81,22 +86,27 @@ class DataReport {
 
   /// Tables 1 and 2 of the paper.
   Table table() const {
-    Table table = {.id = sformat("table-{}", number_),
-                   .title = data_,
-                   .caption = sformat("{}Each index is that of the model's best layer for it.",
-                                      models_[0].runs.size() > 1 ? sformat("Mean and standard deviation over {} seeds. ", models_[0].runs.size()) : ""),
-                   .reach = Reach::everywhere,
-                   .columns = {{"measure", ""}}};
+    Table table = {
+        .id = sformat("table-{}", number_),
+        .title = data_,
+        .caption = sformat("{}Each index is that of the model's best layer for it.",
+                           models_[0].runs.size() > 1
+                               ? sformat("Mean and standard deviation over {} seeds. ", models_[0].runs.size())
+                               : ""),
+        .reach = Reach::everywhere,
+        .columns = {{"measure", ""}}};
     for (const ModelRuns& model : models_) table.columns.push_back({model.model, model.model, Style::score});
     const auto add = [&](const std::string& title, const auto& pick) {
       std::vector<Cell> row = {{title}};
       for (const ModelRuns& model : models_) row.push_back(without_interval(pick(model)));
-      if (std::ranges::any_of(row.begin() + 1, row.end(), [](const Cell& cell) { return !cell.value.is_null(); })) table.rows.push_back(row);
+      if (std::ranges::any_of(row.begin() + 1, row.end(), [](const Cell& cell) { return !cell.value.is_null(); }))
+        table.rows.push_back(row);
     };
     add("accuracy", accuracy_of);
     for (const IndexInfo& index : separability_indices()) {
       for (const std::string& part : parts_) {
-        add(index.short_title() + (parts_.size() > 1 ? " " + part : ""), [&](const ModelRuns& model) { return Curve(model, last_of(model), part, index.name).best; });
+        add(index.short_title() + (parts_.size() > 1 ? " " + part : ""),
+            [&](const ModelRuns& model) { return Curve(model, last_of(model), part, index.name).best; });
       }
     }
     return table;
@@ -121,15 +131,18 @@ class DataReport {
 
   std::string verdict() const {
     const Curve best = ranked(ranking_.front());
-    std::string text = sformat("On {}, {} separates the {} best ({} {:.3f} at {})", data_, models_[ranking_.front()].model, classes(), index_.title,
-                               best.best.value.get<double>(), best.best_layer);
+    std::string text =
+        sformat("On {}, {} separates the {} best ({} {:.3f} at {})", data_, models_[ranking_.front()].model, classes(),
+                index_.title, best.best.value.get<double>(), best.best_layer);
     Strings close;
     for (const int64_t i : std::span(ranking_).subspan(1)) {
-      if (ranked(i).best.interval.value_or(Interval()).high >= best.best.interval.value_or(Interval()).low) close.push_back(models_[i].model);
+      if (ranked(i).best.interval.value_or(Interval()).high >= best.best.interval.value_or(Interval()).low)
+        close.push_back(models_[i].model);
     }
     if (!close.empty()) text += sformat(", though its interval overlaps with that of {}", listed(close));
     if (models_.size() > 1 && all_have_accuracy()) {
-      const ModelRuns& surest = *std::ranges::max_element(models_, {}, [](const ModelRuns& model) { return accuracy_of(model).value.get<double>(); });
+      const ModelRuns& surest = *std::ranges::max_element(
+          models_, {}, [](const ModelRuns& model) { return accuracy_of(model).value.get<double>(); });
       text += sformat("; the most accurate is {} ({})", surest.model, percent(accuracy_of(surest).value));
     }
     return text + ".";
@@ -137,15 +150,19 @@ class DataReport {
 
   Highlight highlight() const {
     const Curve best = ranked(ranking_.front());
-    return {"Best on " + data_, models_[ranking_.front()].model, sformat("{} {:.3f} at {}", index_.title, best.best.value.get<double>(), best.best_layer)};
+    return {"Best on " + data_, models_[ranking_.front()].model,
+            sformat("{} {:.3f} at {}", index_.title, best.best.value.get<double>(), best.best_layer)};
   }
 
   Section section() const {
-    Section section = {data_, sformat("The charts are of the {}, averaged over seeds.", classes()), {table(), ranking_table()}};
+    Section section = {
+        data_, sformat("The charts are of the {}, averaged over seeds.", classes()), {table(), ranking_table()}};
     const bool trains = std::ranges::any_of(models_, [](const ModelRuns& model) { return last_of(model) > 0; });
     for (const IndexInfo& index : separability_indices()) section.blocks.emplace_back(depth_chart(index));
-    for (const IndexInfo& index : trains ? separability_indices() : std::vector<IndexInfo>()) section.blocks.emplace_back(steps_chart(index));
-    for (const IndexInfo& index : all_have_accuracy() ? separability_indices() : std::vector<IndexInfo>()) section.blocks.emplace_back(accuracy_chart(index));
+    for (const IndexInfo& index : trains ? separability_indices() : std::vector<IndexInfo>())
+      section.blocks.emplace_back(steps_chart(index));
+    for (const IndexInfo& index : all_have_accuracy() ? separability_indices() : std::vector<IndexInfo>())
+      section.blocks.emplace_back(accuracy_chart(index));
     return section;
   }
 
@@ -157,47 +174,61 @@ class DataReport {
   }
 
   Table ranking_table() const {
-    Table table = {.id = sformat("ranking-{}", number_),
-                   .caption = "Ranges are 95% intervals for one run. A model with more layers has more chances of a high score.",
-                   .reach = Reach::everywhere,
-                   .columns = {{"rank", "rank", Style::count}, {"model", "model"}, {"layer", "best layer"}, {index_.name, index_.title, Style::score}}};
+    Table table = {
+        .id = sformat("ranking-{}", number_),
+        .caption = "Ranges are 95% intervals for one run. A model with more layers has more chances of a high score.",
+        .reach = Reach::everywhere,
+        .columns = {{"rank", "rank", Style::count},
+                    {"model", "model"},
+                    {"layer", "best layer"},
+                    {index_.name, index_.title, Style::score}}};
     for (const int64_t i : ranking_) {
       const Curve curve = ranked(i);
-      table.rows.push_back({{table.rows.size() + 1}, {models_[i].model}, {curve.best_layer}, {curve.best.value, curve.best.interval}});
+      table.rows.push_back(
+          {{table.rows.size() + 1}, {models_[i].model}, {curve.best_layer}, {curve.best.value, curve.best.interval}});
     }
     return table;
   }
 
   /// `fill` gives one model's series its points.
   template <class Fill>
-  LineChart chart(const IndexInfo& index, const std::string& kind, const std::string& x_title, const std::string& caption, Fill fill) const {
-    LineChart chart = {sformat("{}-{}-{}", kind, index.name, number_), sformat("{} {}", index.title, kind == "accuracy" ? "against accuracy" : "over " + kind), caption, x_title};
+  LineChart chart(const IndexInfo& index, const std::string& kind, const std::string& x_title,
+                  const std::string& caption, Fill fill) const {
+    LineChart chart = {sformat("{}-{}-{}", kind, index.name, number_),
+                       sformat("{} {}", index.title, kind == "accuracy" ? "against accuracy" : "over " + kind), caption,
+                       x_title};
     for (const ModelRuns& model : models_) fill(model, chart.series.emplace_back(Series{.name = model.model}));
     return chart;
   }
 
   /// Figure 5 of the paper.
   LineChart depth_chart(const IndexInfo& index) const {
-    return chart(index, "depth", "from the first layer (0) to the last (1)", "The large dot is the best layer.", [&](const ModelRuns& model, Series& series) {
-      const Curve curve(model, last_of(model), part_, index.name);
-      const double last = std::max<double>(std::ssize(curve.points) - 1, 1);
-      for (const Cell& point : curve.points)
-        series.add(std::ssize(series.x) / last, {point.value, {}, point.value == curve.best.value ? Mark::best : Mark::none});
-    });
+    return chart(index, "depth", "from the first layer (0) to the last (1)", "The large dot is the best layer.",
+                 [&](const ModelRuns& model, Series& series) {
+                   const Curve curve(model, last_of(model), part_, index.name);
+                   const double last = std::max<double>(std::ssize(curve.points) - 1, 1);
+                   for (const Cell& point : curve.points)
+                     series.add(std::ssize(series.x) / last,
+                                {point.value, {}, point.value == curve.best.value ? Mark::best : Mark::none});
+                 });
   }
 
   /// Figure 4.
   LineChart steps_chart(const IndexInfo& index) const {
-    return chart(index, "training", "step", "Of the best layer at each step.", [&](const ModelRuns& model, Series& series) {
-      for (size_t moment = 0; moment <= last_of(model); ++moment)
-        series.add(history_of(model)[moment]["step"], {Curve(model, moment, part_, index.name).best.value});
-    });
+    return chart(
+        index, "training", "step", "Of the best layer at each step.", [&](const ModelRuns& model, Series& series) {
+          for (size_t moment = 0; moment <= last_of(model); ++moment)
+            series.add(history_of(model)[moment]["step"], {Curve(model, moment, part_, index.name).best.value});
+        });
   }
 
   LineChart accuracy_chart(const IndexInfo& index) const {
-    return chart(index, "accuracy", "accuracy on the seen classes", "If accuracy foretold separation, the dots would rise to the right.", [&](const ModelRuns& model, Series& series) {
-      series.add(accuracy_of(model).value, {Curve(model, last_of(model), part_, index.name).best.value, {}, Mark::best});
-    });
+    return chart(index, "accuracy", "accuracy on the seen classes",
+                 "If accuracy foretold separation, the dots would rise to the right.",
+                 [&](const ModelRuns& model, Series& series) {
+                   series.add(accuracy_of(model).value,
+                              {Curve(model, last_of(model), part_, index.name).best.value, {}, Mark::best});
+                 });
   }
 
   std::string data_;
@@ -213,7 +244,8 @@ class DataReport {
 
 Result report_study(const std::vector<DataRuns>& study, const Indices& seeds) {
   Result result = {.title = "Which model best separates these classes?",
-                   .subject = sformat("{} on {}, with {}", counted(std::ssize(study[0].models), "model"), counted(std::ssize(study), "data set"), counted(std::ssize(seeds), "seed")),
+                   .subject = sformat("{} on {}, with {}", counted(std::ssize(study[0].models), "model"),
+                                      counted(std::ssize(study), "data set"), counted(std::ssize(seeds), "seed")),
                    .values = {{"seeds", seeds}}};
   Strings verdicts;
   for (int64_t number = 1; const DataRuns& runs : study) {

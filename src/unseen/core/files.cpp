@@ -158,7 +158,8 @@ void write_file(const fs::path& path, std::string_view bytes) {
 void remove_drafts(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().filename().string().starts_with(".unseen-") && entry.path().extension() == ".tmp") fs::remove(entry, ignored);
+    if (entry.path().filename().string().starts_with(".unseen-") && entry.path().extension() == ".tmp")
+      fs::remove(entry, ignored);
   }
 }
 

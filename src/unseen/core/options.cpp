@@ -83,7 +83,9 @@ Strings Fields::names() const {
   return names;
 }
 
-Field& Fields::at(const std::string& name) { return fields_.at(std::ranges::find(fields_, name, &Field::name) - fields_.begin()); }
+Field& Fields::at(const std::string& name) {
+  return fields_.at(std::ranges::find(fields_, name, &Field::name) - fields_.begin());
+}
 
 void Fields::set(const std::string& key, const Json& value, const std::string& where) {
   if (!has(option_name(key))) {
@@ -91,7 +93,8 @@ void Fields::set(const std::string& key, const Json& value, const std::string& w
   }
   const auto assign = [&]<class T>(T* target) {
     const auto require = [&](bool fits, const char* kind) {
-      if (!fits) throw Error(where, sformat("'{}' is {}", key, shortened(dump_json(value), 80)), sformat("give {}", kind));
+      if (!fits)
+        throw Error(where, sformat("'{}' is {}", key, shortened(dump_json(value), 80)), sformat("give {}", kind));
     };
     if constexpr (std::is_same_v<T, Strings>) {
       require(!value.is_object(), "a list");

@@ -4,7 +4,8 @@
 
 namespace unseen {
 
-Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict, const Framing& framing) {
+Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
+                 const Framing& framing) {
   Batch batch;
   std::map<std::string, std::vector<at::Tensor>> columns;
   for (const int64_t row : rows) {

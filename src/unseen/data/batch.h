@@ -19,6 +19,7 @@ struct Batch {
 using Framing = std::function<at::Tensor(const Sample&)>;
 
 /// A sample that cannot be read is set aside, never replaced; or, if `strict`, its Error is thrown.
-Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict, const Framing& framing = {});
+Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
+                 const Framing& framing = {});
 
 }  // namespace unseen

@@ -27,7 +27,8 @@ class ListedDataset final : public Dataset {
 
 class Subset final : public Dataset {
  public:
-  Subset(Catalog catalog, const Dataset& whole, Indices rows) : Dataset(std::move(catalog)), whole_(whole), rows_(std::move(rows)) {}
+  Subset(Catalog catalog, const Dataset& whole, Indices rows)
+      : Dataset(std::move(catalog)), whole_(whole), rows_(std::move(rows)) {}
 
   Sample load(int64_t index) const override {
     Sample sample = whole_.load(rows_[index]);
@@ -173,12 +174,14 @@ std::string loose_split_kind(std::string_view name) {
   return "";
 }
 
-std::string find_split(const Strings& present, const std::string& typed, const std::string& source, const std::string& option) {
+std::string find_split(const Strings& present, const std::string& typed, const std::string& source,
+                       const std::string& option) {
   const auto match = std::ranges::find(present, split_kind(typed).empty() ? folded(typed) : split_kind(typed), folded);
   if (match != present.end()) return *match;
   throw Error(option, sformat("{} has no split '{}'", source, typed),
               present.empty() ? sformat("leave {} out: this data has no splits", option)
-                              : suggestion(typed, present) + "choose from " + joined(present, ", ") + (option == "--split" ? ", all" : ""));
+                              : suggestion(typed, present) + "choose from " + joined(present, ", ") +
+                                    (option == "--split" ? ", all" : ""));
 }
 
 std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows) {

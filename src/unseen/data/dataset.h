@@ -51,6 +51,7 @@ std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptio
 std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows);
 
 /// Which of the `present` splits of `source` the user means by `typed`, in `option`.
-std::string find_split(const Strings& present, const std::string& typed, const std::string& source, const std::string& option);
+std::string find_split(const Strings& present, const std::string& typed, const std::string& source,
+                       const std::string& option);
 
 }  // namespace unseen

@@ -22,7 +22,9 @@ constexpr int64_t largest_input_side = 4096;
 
 enum class Filter : uint8_t { nearest, bilinear, bicubic };
 
-inline const char* name_of(Filter filter) { return std::array{"nearest", "bilinear", "bicubic"}[static_cast<size_t>(filter)]; }
+inline const char* name_of(Filter filter) {
+  return std::array{"nearest", "bilinear", "bicubic"}[static_cast<size_t>(filter)];
+}
 
 /// How an image becomes a network's input: resize, crop the centre, rescale, normalise.
 struct Recipe {

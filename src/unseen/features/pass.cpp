@@ -44,8 +44,8 @@ struct Sweep {
     runtime.for_each((total + options.batch_size - 1) / options.batch_size, [&](int64_t job) {
       const int64_t first = job * options.batch_size;
       const int64_t count = std::min(options.batch_size, total - first);
-      const Batch batch =
-          load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe, options.strict, framing);
+      const Batch batch = load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe,
+                                     options.strict, framing);
       if (!batch.rows.empty()) keep(batch.rows, extract(batch.tensors.at("image"), precision));
       progress.advance(count);
       const std::scoped_lock lock(mutex);
@@ -100,7 +100,8 @@ void PassOptions::describe(Fields& fields) {
       .one_of({"auto", "fp32", "bf16"});
   fields.add("device", &device, "Where the network runs; auto is the CPU").one_of({"auto", "cpu", "cuda"});
   // A command that trains has a batch size of its own.
-  if (!fields.has("batch_size")) fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
+  if (!fields.has("batch_size"))
+    fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
   fields.add("strict", &strict, "Fail on an image that cannot be used, rather than skip it");
   fields.add("no_cache", &no_cache, "Reuse no features from earlier runs; none are kept in any case");
 }

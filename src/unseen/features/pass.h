@@ -25,7 +25,7 @@ struct PassRequest {
   bool logits = false;  ///< If the model has a head.
   /// Run an image again in fp32 if its two largest logits are so close that rounding could have swapped them.
   bool settle_close_calls = false;
-  Framing framing;  ///< If not the recipe's own.
+  Framing framing;                           ///< If not the recipe's own.
   int64_t memory_budget = int64_t{1} << 30;  ///< More bytes of features than this are kept in a temporary file.
 };
 

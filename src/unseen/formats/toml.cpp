@@ -15,7 +15,8 @@ Json read_toml(const fs::path& path) {
     json << toml::json_formatter(toml::parse(read_text(path)));
     return Json::parse(json.str());
   } catch (const toml::parse_error& error) {
-    throw Error(sformat("{}, line {}", path.string(), error.source().begin.line), sformat("it is not TOML ({})", error.description()),
+    throw Error(sformat("{}, line {}", path.string(), error.source().begin.line),
+                sformat("it is not TOML ({})", error.description()),
                 "write `key = value`, with text in straight quotes and lists in square brackets");
   }
 }

@@ -28,7 +28,8 @@ at::Tensor linear_cka(const std::vector<at::Tensor>& layers, const Runtime& runt
   Random(runtime.seed, "cka").shuffle(order);
   for (const at::Tensor& rows : to_tensor(order).tensor_split((std::ssize(order) + most_rows - 1) / most_rows)) {
     const at::Tensor grams = at::empty({count, rows.numel() * rows.numel()}, at::kFloat);
-    runtime.for_each(count, [&](int64_t i) { grams[i].copy_(centred_gram(layers[i].index_select(0, rows)).flatten()); });
+    runtime.for_each(count,
+                     [&](int64_t i) { grams[i].copy_(centred_gram(layers[i].index_select(0, rows)).flatten()); });
     for (const at::Tensor& part : grams.split(1 << 14, 1)) hsic.addmm_(part.to(at::kDouble), part.to(at::kDouble).t());
   }
   const at::Tensor lengths = hsic.diagonal().sqrt();

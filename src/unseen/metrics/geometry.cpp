@@ -14,8 +14,9 @@ at::Tensor distinct_rows(const at::Tensor& x) {
   const std::string_view bytes = bytes_of(x);
   const size_t size = bytes.size() / x.size(0);
   std::unordered_set<std::string_view> known;
-  return x.index_select(
-      0, to_tensor(indices_where(x.size(0), [&](int64_t row) { return known.insert(bytes.substr(row * size, size)).second; })));
+  return x.index_select(0, to_tensor(indices_where(x.size(0), [&](int64_t row) {
+                          return known.insert(bytes.substr(row * size, size)).second;
+                        })));
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ double cdnv(const at::Tensor& x, const Labels& labels) {
   const std::vector<double> distances = to_vector<double>(at::pdist(centres));
   double total = 0;
   for (size_t a = 0, pair = 0; a < variances.size(); ++a) {
-    for (size_t b = a + 1; b < variances.size(); ++b) total += (variances[a] + variances[b]) / (2 * std::pow(distances[pair++], 2));
+    for (size_t b = a + 1; b < variances.size(); ++b)
+      total += (variances[a] + variances[b]) / (2 * std::pow(distances[pair++], 2));
   }
   return total / static_cast<double>(distances.size());
 }
@@ -45,7 +47,8 @@ double intrinsic_dimension(const at::Tensor& x) {
   Indices nearest(candidates);
   double total = 0;
   ops::DistanceBank(points).for_each(points, [&](int64_t query, std::span<const float> row, float /*offset*/) {
-    std::partial_sort_copy(all.begin(), all.end(), nearest.begin(), nearest.end(), [&](int64_t a, int64_t b) { return row[a] < row[b]; });
+    std::partial_sort_copy(all.begin(), all.end(), nearest.begin(), nearest.end(),
+                           [&](int64_t a, int64_t b) { return row[a] < row[b]; });
     const at::Tensor offsets = distinct.index_select(0, to_tensor(nearest)).to(at::kDouble).sub_(distinct[query]);
     std::vector<double> squares = to_vector<double>(offsets.square_().sum(1));
     std::erase(squares, 0);

@@ -116,7 +116,8 @@ Estimate knn_index(const at::Tensor& x, const Labels& labels, int64_t fixed_k) {
 double knn_index_ceiling(const Labels& labels, int64_t fixed_k) {
   const Indices classmates = neighbour_counts(labels);
   std::vector<double> shares(labels.size());
-  std::ranges::transform(classmates, chosen_counts(labels, fixed_k), shares.begin(), [](double found, double k) { return std::min(found / k, 1.0); });
+  std::ranges::transform(classmates, chosen_counts(labels, fixed_k), shares.begin(),
+                         [](double found, double k) { return std::min(found / k, 1.0); });
   return mean_of(shares).value;
 }
 

@@ -32,7 +32,9 @@ struct Index {
 };
 
 Estimate score_nmi(const at::Tensor& x, const Trial& trial, Json& details) {
-  const std::vector<Clustering> restarts = kmeans(x, std::clamp(trial.options->clusters, trial.labels.class_count, trial.labels.size()), trial.options->restarts, trial.seed);
+  const std::vector<Clustering> restarts =
+      kmeans(x, std::clamp(trial.options->clusters, trial.labels.class_count, trial.labels.size()),
+             trial.options->restarts, trial.seed);
   details["inertia"] = restarts.front().inertia;
   for (const Clustering& restart : restarts)
     details["restarts"].push_back(nmi(restart.clusters, trial.labels.classes).value);
@@ -49,7 +51,9 @@ const std::vector<Index>& indices() {
         "The share of an image's nearest neighbours that are of its class, with k = class size - 1"},
        2,
        chance_knn_index,
-       [](const at::Tensor& x, const Trial& trial, Json&) { return knn_index(x, trial.labels, trial.options->neighbours); }},
+       [](const at::Tensor& x, const Trial& trial, Json&) {
+         return knn_index(x, trial.labels, trial.options->neighbours);
+       }},
       {{"probe", "probe accuracy", "The accuracy of a linear classifier on images that it was not fitted to"},
        2,
        chance_accuracy,
@@ -104,8 +108,8 @@ Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& 
     const Labels among = labels.subset(offered);
     const Indices groups = among.groups_per_class();
     Indices kept = gathered(offered, indices_where(among.size(), [&](int64_t i) {
-                                    return groups[among.classes[i]] >= index.least_groups;
-                                  }));
+                              return groups[among.classes[i]] >= index.least_groups;
+                            }));
     if (index.uses_folds && options.probe_split) {
       Random(runtime.seed, "probe split").shuffle(kept);
       kept.resize(std::min<size_t>(kept.size(), options.probe_split->at(0) + options.probe_split->at(1)));

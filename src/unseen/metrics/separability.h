@@ -38,7 +38,7 @@ struct IndexCurve {
   Indices left_out;  ///< The classes that are too small for it.
   std::vector<LayerScore> layers;
   Ranking ranking;
-  double ceiling = 1;  ///< What perfect separation scores.
+  double ceiling = 1;         ///< What perfect separation scores.
   bool beats_chance = false;  ///< The best layer does, allowing for its being the best of many.
 };
 

@@ -53,12 +53,13 @@ struct Parts {
   }
 
   Step norm(const Weights& w, int64_t channels, bool activates = true) const {
-    return [norm = w.group_norm(channels, groups), after = activates ? activation : ops::Activation::none](
-               const at::Tensor& x) { return ops::activate(norm(x), after); };
+    return [norm = w.group_norm(channels, groups),
+            after = activates ? activation : ops::Activation::none](const at::Tensor& x) { return norm(x, after); };
   }
 
   /// Only the first block of a stage projects its shortcut.
-  Step block(const Weights& w, int64_t inputs, int64_t outputs, bool is_first, int64_t stride, int64_t dilation, double drop_rate) const {
+  Step block(const Weights& w, int64_t inputs, int64_t outputs, bool is_first, int64_t stride, int64_t dilation,
+             double drop_rate) const {
     const int64_t inside = round_width(static_cast<double>(outputs) / 4);
     const Step conv1 = conv(w / "conv1", inputs, inside, 1);
     const Step conv2 = conv(w / "conv2", inside, inside, 3, stride, preactivation ? 1 : dilation);
@@ -115,7 +116,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
                                 i == 0 ? stride : 1,
                                 i > 0          ? dilation
                                 : dilation > 2 ? 2
-                                               : 1, drop_rates.next()));
+                                               : 1,
+                                drop_rates.next()));
     }
     net.end_stage();
   }
@@ -125,6 +127,10 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
 }  // namespace
 
-Architecture bit() { return {"transformers", {"bit"}, "BiT", "Bit", "google/bit-50", load, {.head = "classifier.1", .final_norm = "norm"}, cut_residual_network}; }
+Architecture bit() {
+  return {
+      "transformers",      {"bit"}, "BiT", "Bit", "google/bit-50", load, {.head = "classifier.1", .final_norm = "norm"},
+      cut_residual_network};
+}
 
 }  // namespace unseen

@@ -97,7 +97,8 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
   const std::string& arch = options_.arch;
   if (!is_bare_ && arch.empty()) return from_folder(name_);
   if (!is_bare_)
-    throw Error(name_, "--arch is for a file of weights, and there is no such file", "check the path, or leave --arch out");
+    throw Error(name_, "--arch is for a file of weights, and there is no such file",
+                "check the path, or leave --arch out");
   if (arch.empty()) {
     throw Error(name_, "a bare file of weights does not say which network it belongs to",
                 "give its folder if that has a config.json, or else say which with --arch, such as --arch resnet50");
@@ -106,8 +107,9 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
   const auto name = std::ranges::find(names, folded(arch), folded);
   if (name == names.end()) {
     if (contains(arch, '/') || fs::is_directory(arch)) return from_folder(arch);
-    throw Error("--arch", sformat("'{}' is not a known architecture", arch),
-                suggestion(arch, names) + "give a timm name from `unseen list --json`, or the id or folder of a model like it");
+    throw Error(
+        "--arch", sformat("'{}' is not a known architecture", arch),
+        suggestion(arch, names) + "give a timm name from `unseen list --json`, or the id or folder of a model like it");
   }
   if (!options_.gives_whole_recipe()) {
     throw Error(name_, "a bare file of weights does not say how images were prepared for it",
@@ -121,7 +123,8 @@ Recipe Checkpoint::read_recipe() const {
   const auto& [repository, config] = description_;
   const bool is_timm = library() == "timm";
   if (options_.resize == "test" && (!is_timm || !options_.size.empty())) {
-    throw Error("--resize test", "only a timm checkpoint's own recipe has a separate test size", "leave the option out");
+    throw Error("--resize test", "only a timm checkpoint's own recipe has a separate test size",
+                "leave the option out");
   }
   const auto has = [&](const char* file) { return description_.repository->find(file).has_value(); };
   if (options_.gives_whole_recipe() &&
@@ -140,7 +143,8 @@ Weights Checkpoint::read_weights(const Surgery& surgery) const {
   weights.rename(R"(^(classifier\.[16]|fc|fc\.1|head|head\.fc)\.(?=weight|bias))", "classifier.");
   weights.keep_names();
   const Storage& storage = architecture_->storage;
-  if (surgery.last_layer || !surgery.classes.empty()) weights.ignore(R"(^(cls_|distillation_)?classifier\.(weight|bias))");
+  if (surgery.last_layer || !surgery.classes.empty())
+    weights.ignore(R"(^(cls_|distillation_)?classifier\.(weight|bias))");
   if (!surgery.classes.empty()) (weights / "classifier").start_fresh(derive_seed(surgery.seed, "head"));
   if (storage.final_norm.empty()) return weights;
   // After a cut, the final norm would see features that it was not trained for, and perhaps of another width.
@@ -155,7 +159,8 @@ void Checkpoint::load_heads(const Weights& weights, const Surgery& surgery, Nati
                                                               : Strings{"classifier"};
   if (!(weights / scopes.front()).has("weight")) return;
   ModelInfo& info = parts.info;
-  const int64_t outputs = surgery.classes.empty() ? (weights / scopes.front()).rows("weight") : std::ssize(surgery.classes);
+  const int64_t outputs =
+      surgery.classes.empty() ? (weights / scopes.front()).rows("weight") : std::ssize(surgery.classes);
   for (const std::string& scope : scopes)
     parts.heads.push_back((weights / scope).affine({outputs, info.layers.back().width / std::ssize(scopes)}));
   if (!surgery.classes.empty()) {
@@ -182,8 +187,8 @@ std::string Checkpoint::saved_key(const std::string& key) const {
 std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
   const bool is_altered = surgery.last_layer || !surgery.classes.empty();
   ParsedJson settings = description_.config.json();
-  if (is_altered) settings.erase("architectures");
-  if (surgery.last_layer) TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
+  if (surgery.last_layer)
+    TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
   const Weights weights = read_weights(surgery);
   NativeModel::Parts parts = {
       .info = {.name = name_,
@@ -198,7 +203,7 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
   if (!is_altered && parts.info.classes.empty() && !options_.labels.empty())
     throw Error("--labels", parts.info.why_no_head, "leave the option out");
   for (const auto& [key, tensor] : weights.taken()) parts.tensors[saved_key(key)] = tensor;
-  parts.configs = saved_configs(library(), std::move(settings), parts.info);
+  parts.configs = saved_configs(library(), std::move(settings), parts.info, is_altered);
   return std::make_unique<NativeModel>(std::move(parts));
 }
 

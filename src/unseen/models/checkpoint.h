@@ -27,7 +27,7 @@ class Checkpoint {
   /// Whether a config of the model's own library can describe the network up to that layer.
   bool can_cut(const LayerInfo& layer) const;
   const std::string& library() const { return architecture_->library; }
-  
+
  private:
   /// What says which network the weights belong to.
   struct Description {

@@ -18,15 +18,15 @@ Stages::Step load_block(const Config& config, const Weights& w, int64_t width, d
   const bool has_gain = !is_v2 && config.get("layer_scale_init_value", 1e-6) > 0;
   std::optional<ops::ResponseNorm> response;
   if (is_v2) response = {w.get("grn.weight", {1, 1, 1, hidden}), w.get("grn.bias", {1, 1, 1, hidden})};
-  return
-      [mix = ops::Conv((w / "dwconv").affine({width, 1, 7, 7}), {.padding = 3, .groups = width}),
-       norm = (w / "layernorm").layer_norm(width, epsilon), expand = (w / "pwconv1").linear(width, hidden),
-       activation = config.activation("hidden_act", "gelu"), response,
-       contract = ops::Linear({(w / "pwconv2").affine({width, hidden})},
-                              has_gain ? w.get("layer_scale_parameter", width) : at::Tensor()).dropped_at(drop_rate)](const at::Tensor& x) {
-        const at::Tensor y = expand(norm(as_grid(mix(x))), activation);
-        return as_map(contract(response ? (*response)(y) : y, /*residual=*/as_grid(x)));
-      };
+  return [mix = ops::Conv((w / "dwconv").affine({width, 1, 7, 7}), {.padding = 3, .groups = width}),
+          norm = (w / "layernorm").layer_norm(width, epsilon), expand = (w / "pwconv1").linear(width, hidden),
+          activation = config.activation("hidden_act", "gelu"), response,
+          contract = ops::Linear({(w / "pwconv2").affine({width, hidden})},
+                                 has_gain ? w.get("layer_scale_parameter", width) : at::Tensor())
+                         .dropped_at(drop_rate)](const at::Tensor& x) {
+    const at::Tensor y = expand(norm(as_grid(mix(x))), activation);
+    return as_map(contract(response ? (*response)(y) : y, /*residual=*/as_grid(x)));
+  };
 }
 
 std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
@@ -49,7 +49,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
                conv = ops::Conv((w / "downsampling_layer.1").affine({widths[stage], widths[stage - 1], 2, 2}),
                                 {.stride = 2})](const at::Tensor& x) { return conv(as_map(norm(as_grid(x)))); });
     }
-    for (int64_t i = 0; i < depths[stage]; ++i) net.add_block(load_block(config, w / "layers" / i, widths[stage], drop_rates.next()));
+    for (int64_t i = 0; i < depths[stage]; ++i)
+      net.add_block(load_block(config, w / "layers" / i, widths[stage], drop_rates.next()));
     net.end_stage();
   }
   const ops::LayerNorm norm =
@@ -64,7 +65,8 @@ bool cut(ParsedJson& config, CutPoint point) {
 }  // namespace
 
 Architecture convnext() {
-  return {"transformers", {"convnext", "convnextv2"}, "ConvNeXt", "ConvNext", "facebook/convnextv2-tiny-1k-224", load, {.final_norm = "layernorm"}, cut};
+  return {"transformers", {"convnext", "convnextv2"},  "ConvNeXt", "ConvNext", "facebook/convnextv2-tiny-1k-224",
+          load,           {.final_norm = "layernorm"}, cut};
 }
 
 }  // namespace unseen

@@ -6,7 +6,8 @@ bool keep_stages(ParsedJson& config, int64_t stages, int64_t blocks, const Strin
                  const std::string& count_key) {
   if (stages < 1 || !config.contains(lists.front())) return false;
   for (const std::string& key : lists) {
-    if (config.contains(key) && std::ssize(config[key]) > stages) config[key].get_ref<ParsedJson::array_t&>().resize(stages);
+    if (config.contains(key) && std::ssize(config[key]) > stages)
+      config[key].get_ref<ParsedJson::array_t&>().resize(stages);
   }
   if (blocks > 0) config[lists.front()].back() = blocks;
   if (!count_key.empty()) config[count_key] = stages;

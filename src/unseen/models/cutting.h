@@ -5,8 +5,8 @@
 /// What the architectures' `cut` functions share.
 namespace unseen {
 
-/// Keeps `stages` stages, the last of them with `blocks` blocks unless that is 0. `lists` are the keys that hold a value
-/// for each stage, starting with the depths, and `count_key`, if the config has one, says how many there are.
+/// Keeps `stages` stages, the last of them with `blocks` blocks unless that is 0. `lists` are the keys that hold a
+/// value for each stage, starting with the depths, and `count_key`, if the config has one, says how many there are.
 bool keep_stages(ParsedJson& config, int64_t stages, int64_t blocks, const Strings& lists,
                  const std::string& count_key = "");
 

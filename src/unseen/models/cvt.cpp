@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
@@ -47,7 +47,8 @@ Stages::Step load_attention(const Weights& block, const StageShape& shape, doubl
       [norm = (block / "layernorm_before").layer_norm(shape.width, epsilon),
        query = load_projection(w, "query", shape, shape.query), key = load_projection(w, "key", shape, shape.key_value),
        value = load_projection(w, "value", shape, shape.key_value),
-       project = (block / "attention.output.dense").linear(shape.width, shape.width).dropped_at(drop_rate), options](const at::Tensor& x) {
+       project = (block / "attention.output.dense").linear(shape.width, shape.width).dropped_at(drop_rate),
+       options](const at::Tensor& x) {
         const at::Tensor normed = norm(x);
         return project(ops::attention(query(normed), key(normed), value(normed), options), /*residual=*/x);
       };
@@ -118,6 +119,15 @@ bool cut(ParsedJson& config, CutPoint point) {
 
 }  // namespace
 
-Architecture cvt() { return {"transformers", {"cvt"}, "CvT", "ConvNext", "microsoft/cvt-21", load, {.final_norm = "layernorm", .head_holds_norm = true}, cut}; }
+Architecture cvt() {
+  return {"transformers",
+          {"cvt"},
+          "CvT",
+          "ConvNext",
+          "microsoft/cvt-21",
+          load,
+          {.final_norm = "layernorm", .head_holds_norm = true},
+          cut};
+}
 
 }  // namespace unseen

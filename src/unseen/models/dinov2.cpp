@@ -27,7 +27,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
   return std::make_unique<VisionTransformer>(weights, shape, [&](const Weights& w) {
     const auto with_gain = [&](const char* name, int64_t inputs, const char* gain) {
-      return ops::Linear({(w / name).affine({shape.width, inputs})}, (w / gain).get("lambda1", shape.width)).dropped_at(config.get("drop_path_rate", 0.0));
+      return ops::Linear({(w / name).affine({shape.width, inputs})}, (w / gain).get("lambda1", shape.width))
+          .dropped_at(config.get("drop_path_rate", 0.0));
     };
     const bool gate_apart = gated && w.has("mlp.up_proj.weight");  // As in a raw state dict of transformers 5.
     return TransformerBlock{
@@ -45,7 +46,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 }  // namespace
 
 Architecture dinov2() {
-  return {"transformers", {"dinov2", "dinov2_with_registers"}, "DINOv2", "Bit", "facebook/dinov2-small", load, {.final_norm = "layernorm"}, cut_transformer};
+  return {"transformers", {"dinov2", "dinov2_with_registers"}, "DINOv2",       "Bit", "facebook/dinov2-small",
+          load,           {.final_norm = "layernorm"},         cut_transformer};
 }
 
 }  // namespace unseen

@@ -12,7 +12,7 @@ std::array<double, 3> parse_colour(const Strings& typed, const char* option, dou
   for (size_t channel = 0; channel < colour.size(); ++channel) {
     colour[channel] = parse_number(typed[channel % typed.size()]).value_or(-1);
     const bool in_range = colour[channel] >= least && colour[channel] <= 1;
-    if ( !in_range || (typed.size() != 1 && typed.size() != 3)) {
+    if (!in_range || (typed.size() != 1 && typed.size() != 3)) {
       throw Error(option,
                   sformat("'{}' is not one number or three, for pixels that run from 0 to 1", joined(typed, ",")),
                   "ImageNet's are --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225");

@@ -60,7 +60,8 @@ std::map<std::string, std::string> NativeModel::files() const {
   std::map<std::string, std::string> files;
   NamedTensors saved = tensors();
   for (const auto& [key, tensor] : tensors()) {  // PyTorch's batch norm expects a count, which it does not use.
-    if (key.ends_with("running_mean")) saved[replaced(key, "running_mean", "num_batches_tracked")] = tensor.new_zeros({}, at::kLong);
+    if (key.ends_with("running_mean"))
+      saved[replaced(key, "running_mean", "num_batches_tracked")] = tensor.new_zeros({}, at::kLong);
   }
   files["model.safetensors"] = safetensors_bytes({saved, {{"format", "pt"}}});
   for (const auto& [name, config] : parts_.configs) {

@@ -20,12 +20,17 @@ Stages::Step load_block(const Config& config, const Weights& w, int64_t width, d
   return [norm1 = (w / "before_norm").group_norm(width, 1), window = config.count("pool_size", 3),
           mix_gain = gain("layer_scale_1"), norm2 = (w / "after_norm").group_norm(width, 1),
           expand = pointwise("conv1", width, hidden, {}), activation = config.activation("hidden_act", "gelu"),
-          contract = pointwise("conv2", hidden, width, gain("layer_scale_2")).dropped_at(drop_rate), drop_rate](const at::Tensor& x) {
-    const at::Tensor normed = norm1(x);
+          contract = pointwise("conv2", hidden, width, gain("layer_scale_2")).dropped_at(drop_rate),
+          drop_rate](const at::Tensor& x) {
+    const at::Tensor normed = [&] {
+      const ops::PrecisionScope exact(ops::Precision::fp32);  // What follows is a difference of near-equal numbers.
+      return norm1(x);
+    }();
     const at::Tensor around =
         at::avg_pool2d(normed, window, /*stride=*/1, window / 2, /*ceil_mode=*/false, /*count_include_pad=*/false);
     const at::Tensor branch = ops::drop_path(around - normed, drop_rate);
-    const at::Tensor mixed = mix_gain.defined() ? x.to(at::kFloat).addcmul(branch, mix_gain.view({-1, 1, 1})) : x + branch;
+    const at::Tensor mixed =
+        mix_gain.defined() ? x.to(at::kFloat).addcmul(branch, mix_gain.view({-1, 1, 1})) : x + branch;
     return ops::as_map(contract(expand(ops::as_grid(norm2(mixed)), activation), /*residual=*/ops::as_grid(mixed)));
   };
 }
@@ -61,7 +66,14 @@ bool cut(ParsedJson& config, CutPoint point) {
 }  // namespace
 
 Architecture poolformer() {
-  return {"transformers", {"poolformer"}, "PoolFormer", "PoolFormer", "sail/poolformer_s12", load, {.final_norm = "norm", .head_holds_norm = true}, cut};
+  return {"transformers",
+          {"poolformer"},
+          "PoolFormer",
+          "PoolFormer",
+          "sail/poolformer_s12",
+          load,
+          {.final_norm = "norm", .head_holds_norm = true},
+          cut};
 }
 
 }  // namespace unseen

@@ -2,8 +2,8 @@
 #include <ATen/ops/cat.h>
 
 #include "unseen/core/format.h"
-#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
@@ -77,9 +77,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       const Weights w = weights / "encoder.block" / s / i;
       const double drop_rate = drop_rates.next();
       const int64_t hidden = scaled(width, ratios[s]);
-      net.add(load_attention(w, {width, heads[s], reductions[s], grid.height, epsilon, config.get("qkv_bias", true)}, drop_rate));
+      net.add(load_attention(w, {width, heads[s], reductions[s], grid.height, epsilon, config.get("qkv_bias", true)},
+                             drop_rate));
       net.add(FeedForward{(w / "layer_norm_2").layer_norm(width, epsilon), (w / "mlp.dense1").linear(width, hidden),
-                          (w / "mlp.dense2").linear(hidden, width).dropped_at(drop_rate), config.activation("hidden_act", "gelu")});
+                          (w / "mlp.dense2").linear(hidden, width).dropped_at(drop_rate),
+                          config.activation("hidden_act", "gelu")});
       net.end_layer(sformat("stage {}, block {}", s + 1, i + 1));
     }
   }
@@ -102,6 +104,9 @@ bool cut(ParsedJson& config, CutPoint point) {
 
 }  // namespace
 
-Architecture pvt() { return {"transformers", {"pvt"}, "PVT", "Pvt", "Zetatech/pvt-tiny-224", load, {.final_norm = "encoder.layer_norm"}, cut}; }
+Architecture pvt() {
+  return {
+      "transformers", {"pvt"}, "PVT", "Pvt", "Zetatech/pvt-tiny-224", load, {.final_norm = "encoder.layer_norm"}, cut};
+}
 
 }  // namespace unseen

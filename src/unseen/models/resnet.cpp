@@ -129,7 +129,10 @@ std::unique_ptr<Backbone> load_timm(const Config& config, const Weights& weights
 
 }  // namespace
 
-Architecture resnet() { return {"transformers", {"resnet"}, "ResNet", "ConvNext", "microsoft/resnet-50", load, {.head = "classifier.1"}, cut_residual_network}; }
+Architecture resnet() {
+  return {"transformers",           {"resnet"},          "ResNet", "ConvNext", "microsoft/resnet-50", load,
+          {.head = "classifier.1"}, cut_residual_network};
+}
 
 Architecture timm_resnet() {
   return {"timm", keys_of(timm_shapes()), "ResNet", "", "timm/resnet18.a1_in1k", load_timm, {.head = "fc"}};

@@ -8,7 +8,8 @@
 namespace unseen {
 
 /// The JSON files of a checkpoint, by name: `config` with the model's classes, and its recipe, as `library` ("timm" or
-/// "transformers") states them.
-std::map<std::string, ParsedJson> saved_configs(const std::string& library, ParsedJson config, const ModelInfo& model);
+/// "transformers") states them. `is_altered` says that the head is no longer the one that `config` describes.
+std::map<std::string, ParsedJson> saved_configs(const std::string& library, ParsedJson config, const ModelInfo& model,
+                                                bool is_altered);
 
 }  // namespace unseen

@@ -52,7 +52,8 @@ at::Tensor mean_of_map(const at::Tensor& map);
 /// The rates of stochastic depth, which rise evenly from 0 at the first of `blocks` to `last_rate`.
 class DropRates {
  public:
-  DropRates(double last_rate, int64_t blocks) : step_(last_rate / static_cast<double>(std::max<int64_t>(blocks - 1, 1))) {}
+  DropRates(double last_rate, int64_t blocks)
+      : step_(last_rate / static_cast<double>(std::max<int64_t>(blocks - 1, 1))) {}
   DropRates(const Config& config, const Indices& depths, double usual = 0)
       : DropRates(config.get("drop_path_rate", usual), std::accumulate(depths.begin(), depths.end(), int64_t{0})) {}
 

@@ -2,8 +2,8 @@
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "unseen/core/format.h"
-#include "unseen/models/cutting.h"
 #include "unseen/models/blocks.h"
+#include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
@@ -58,20 +58,23 @@ Stages::Step load_attention(const Config& config, const Weights& w, const Window
                             int64_t heads, double drop_rate) {
   const int64_t offsets = 2 * config.count("window_size", 7) - 1;
   const at::Tensor table = w.get("attention.self.relative_position_bias_table", {offsets * offsets, heads});
-  return [norm = (w / "layernorm_before").layer_norm(width, config.get("layer_norm_eps", 1e-5)),
-          qkv =
-              load_joined(w / "attention.self", {"query", "key", "value"}, width, width, config.get("qkv_bias", true)),
-          project = (w / "attention.output.dense").linear(width, width).dropped_at(drop_rate), biases = ops::PackedWeights({table}), table,
-          windows, heads](const at::Tensor& x) {
-    const ops::PackedWeights::Value bias = biases.get([&] {
-      const at::Tensor by_head = table.index_select(0, windows.relative.to(x.device())).t().unflatten(1, {windows.area, windows.area});
-      return ops::PackedWeights::Value{.bias = (windows.mask.to(x.device()) + by_head).contiguous()};
-    });
-    const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(norm(x), {0, 0, 0, 1}) : norm(x);
-    const auto parts = qkv(tokens.index_select(1, windows.gather.to(x.device())).view({-1, windows.area, x.size(2)})).chunk(3, -1);
-    const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias.bias});
-    return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, windows.scatter.to(x.device())), /*residual=*/x);
-  };
+  return
+      [norm = (w / "layernorm_before").layer_norm(width, config.get("layer_norm_eps", 1e-5)),
+       qkv = load_joined(w / "attention.self", {"query", "key", "value"}, width, width, config.get("qkv_bias", true)),
+       project = (w / "attention.output.dense").linear(width, width).dropped_at(drop_rate),
+       biases = ops::PackedWeights({table}), table, windows, heads](const at::Tensor& x) {
+        const ops::PackedWeights::Value bias = biases.get([&] {
+          const at::Tensor by_head =
+              table.index_select(0, windows.relative.to(x.device())).t().unflatten(1, {windows.area, windows.area});
+          return ops::PackedWeights::Value{.bias = (windows.mask.to(x.device()) + by_head).contiguous()};
+        });
+        const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(norm(x), {0, 0, 0, 1}) : norm(x);
+        const auto parts =
+            qkv(tokens.index_select(1, windows.gather.to(x.device())).view({-1, windows.area, x.size(2)})).chunk(3, -1);
+        const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias.bias});
+        return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, windows.scatter.to(x.device())),
+                       /*residual=*/x);
+      };
 }
 
 /// Each 2 x 2 patch of tokens becomes one of twice the width.
@@ -141,7 +144,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 bool cut(ParsedJson& config, CutPoint point) {
   // A stage's layer comes after its merging, which only a stage that is followed by another has.
   const bool keeps_next = point.block == 0 && point.layer < std::ssize(config.value("depths", Indices()));
-  if (!keep_stages(config, point.layer + (keeps_next ? 1 : 0), point.block, {"depths", "num_heads"}, "num_layers")) return false;
+  if (!keep_stages(config, point.layer + (keeps_next ? 1 : 0), point.block, {"depths", "num_heads"}, "num_layers"))
+    return false;
   if (keeps_next) config["depths"].back() = 0;
   config.erase("hidden_size");
   return point.layer > 0;
@@ -150,7 +154,14 @@ bool cut(ParsedJson& config, CutPoint point) {
 }  // namespace
 
 Architecture swin() {
-  return {"transformers", {"swin"}, "Swin", "ViT", "microsoft/swin-tiny-patch4-window7-224", load, {.final_norm = "layernorm"}, cut};
+  return {"transformers",
+          {"swin"},
+          "Swin",
+          "ViT",
+          "microsoft/swin-tiny-patch4-window7-224",
+          load,
+          {.final_norm = "layernorm"},
+          cut};
 }
 
 }  // namespace unseen

@@ -79,7 +79,16 @@ bool cut(ParsedJson& config, CutPoint point) {
 }  // namespace
 
 Architecture timm_vit() {
-  return {"timm", keys_of(variants()), "ViT", "", "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", load, {.head = "head", .final_norm = "norm"}, cut, "token", {"depth", "img_size"}};
+  return {"timm",
+          keys_of(variants()),
+          "ViT",
+          "",
+          "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+          load,
+          {.head = "head", .final_norm = "norm"},
+          cut,
+          "token",
+          {"depth", "img_size"}};
 }
 
 }  // namespace unseen

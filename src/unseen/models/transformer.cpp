@@ -38,7 +38,8 @@ at::Tensor TransformerBlock::operator()(const at::Tensor& x, int64_t heads, int6
 VisionTransformer::VisionTransformer(const Weights& weights, TransformerShape shape,
                                      const std::function<TransformerBlock(const Weights& block)>& load_block)
     : shape_(std::move(shape)),
-      patches_({(weights / "embeddings.patch_embeddings.projection").affine({shape_.width, 3, shape_.patch.height, shape_.patch.width})}),
+      patches_({(weights / "embeddings.patch_embeddings.projection")
+                    .affine({shape_.width, 3, shape_.patch.height, shape_.patch.width})}),
       class_token_(weights.get("embeddings.cls_token", {1, 1, shape_.width})),
       extra_tokens_(
           shape_.extra_tokens_key.empty()

@@ -40,7 +40,8 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   static constexpr int64_t side = 7;
   // Up to this size torchvision's layout is timm's under other names, and timm's is the one that can be saved.
   if (weights.has("classifier.0.weight") && std::max(input.height, input.width) / 32 <= side) {
-    weights.convert("classifier.0.weight", {hidden, width * side * side}, "pre_logits.fc1.weight", {hidden, width, side, side});
+    weights.convert("classifier.0.weight", {hidden, width * side * side}, "pre_logits.fc1.weight",
+                    {hidden, width, side, side});
     weights.convert("classifier.3.weight", {hidden, hidden}, "pre_logits.fc2.weight", {hidden, hidden, 1, 1});
     weights.convert("classifier.0.bias", hidden, "pre_logits.fc1.bias", hidden);
     weights.convert("classifier.3.bias", hidden, "pre_logits.fc2.bias", hidden);

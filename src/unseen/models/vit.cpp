@@ -37,10 +37,20 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 
 }  // namespace
 
-Architecture vit() { return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load, {.final_norm = "layernorm"}, cut_transformer}; }
+Architecture vit() {
+  return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load, {.final_norm = "layernorm"},
+          cut_transformer};
+}
 
 Architecture deit() {
-  return {"transformers", {"deit"}, "DeiT", "DeiT", "facebook/deit-base-distilled-patch16-224", load, {.final_norm = "layernorm"}, cut_transformer};
+  return {"transformers",
+          {"deit"},
+          "DeiT",
+          "DeiT",
+          "facebook/deit-base-distilled-patch16-224",
+          load,
+          {.final_norm = "layernorm"},
+          cut_transformer};
 }
 
 }  // namespace unseen

@@ -97,14 +97,16 @@ void Weights::keep_names() const {
   for (auto& [key, stored] : shared_->tensors) stored.kept_name = key;
 }
 
-void Weights::convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name, at::IntArrayRef new_shape) const {
+void Weights::convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name,
+                      at::IntArrayRef new_shape) const {
   const at::Tensor tensor = get(name, shape).view(new_shape).detach();
   Stored stored = shared_->tensors.extract(scope_ + name).mapped();
   shared_->tensors[scope_ + new_name] = {tensor, std::move(stored.key), std::move(stored.file), scope_ + new_name};
 }
 
 void Weights::start_fresh(uint64_t seed) const {
-  for (const std::string& key : {scope_ + "weight", scope_ + "bias"}) shared_->tensors[key] = {{}, key, shared_->file, key, seed};
+  for (const std::string& key : {scope_ + "weight", scope_ + "bias"})
+    shared_->tensors[key] = {{}, key, shared_->file, key, seed};
 }
 
 bool Weights::has(const std::string& name) const { return shared_->tensors.contains(scope_ + name); }

@@ -34,7 +34,8 @@ class Weights {
   /// The keys as they are now are those that `taken` will give, however they are renamed for loading.
   void keep_names() const;
   /// Gives a tensor of that shape another name and shape, for good.
-  void convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name, at::IntArrayRef new_shape) const;
+  void convert(const std::string& name, at::IntArrayRef shape, const std::string& new_name,
+               at::IntArrayRef new_shape) const;
   /// This scope's weight and bias are to be new, in whatever shape is asked for: a norm starts as the identity, and a
   /// linear layer small and random.
   void start_fresh(uint64_t seed) const;

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "unseen/ops/backward.h"
 #include "unseen/ops/cost.h"
 #include "unseen/ops/kernels/attention.h"
-#include "unseen/ops/backward.h"
 #include "unseen/ops/path.h"
 #include "unseen/ops/slices.h"
 
@@ -43,8 +43,8 @@ Tensors gradients_of(const Tensors& inputs, int64_t heads, double scale, const a
   Tensors gradients(inputs.size());
   for (size_t i = 0; i < 3; ++i) gradients[i] = inputs[i].new_empty(inputs[i].sizes());
   const bool learns_bias = needs_gradient(inputs[3]);
-  const at::Tensor bias =
-      sum_slices(inputs[0].size(0) * heads, learns_bias ? inputs[3].numel() : 0, [&](int64_t first, int64_t parts, float* sums) {
+  const at::Tensor bias = sum_slices(
+      inputs[0].size(0) * heads, learns_bias ? inputs[3].numel() : 0, [&](int64_t first, int64_t parts, float* sums) {
         kernels::attention_backward(job_of(inputs, heads, scale, first, parts),
                                     {tokens_of(output_gradient), tokens_of(gradients[0]), tokens_of(gradients[1]),
                                      tokens_of(gradients[2]), learns_bias ? sums : nullptr});

@@ -28,8 +28,10 @@ struct FusedOperator : torch::autograd::Function<FusedOperator> {
 
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
     TORCH_CHECK(!c10::GradMode::is_enabled(), "second derivatives need an ops::PlainScope");
-    const auto derivative = c10::static_intrusive_pointer_cast<Derivative>(context->saved_data["derivative"].toCapsule());
-    Tensors results = gathered(derivative->backward(gradients.front(), context->get_saved_variables()), derivative->defined);
+    const auto derivative =
+        c10::static_intrusive_pointer_cast<Derivative>(context->saved_data["derivative"].toCapsule());
+    Tensors results =
+        gathered(derivative->backward(gradients.front(), context->get_saved_variables()), derivative->defined);
     results.emplace_back();  // For the Call.
     return results;
   }

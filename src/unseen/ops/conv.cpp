@@ -1,11 +1,9 @@
 #include "unseen/ops/conv.h"
 
-#include <ATen/ops/batch_norm.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/layer_norm.h>
 
 #include "unseen/ops/cost.h"
-#include "unseen/ops/training.h"
 
 namespace unseen::ops {
 namespace {
@@ -48,12 +46,9 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
     });
     return onednn::conv(cast(x), weight, bias, geometry_, activation, cast(residual));
   }
-  at::Tensor y = at::conv2d(cast(x), cast(filters()), cast(kernel_.bias), geometry_.stride, geometry_.padding,
-                            geometry_.dilation, geometry_.groups);
-  if (norm_) {
-    const bool learns = TrainingScope::current() != nullptr && norm_->weight.requires_grad();
-    y = at::batch_norm(y, norm_->weight, norm_->bias, norm_->mean, norm_->variance, learns, /*momentum=*/0.1, norm_->epsilon, /*cudnn_enabled=*/true);
-  }
+  const at::Tensor y = at::conv2d(cast(x), cast(filters()), cast(kernel_.bias), geometry_.stride, geometry_.padding,
+                                  geometry_.dilation, geometry_.groups);
+  if (norm_) return (*norm_)(y, activation, cast(residual));
   return activate(residual.defined() ? y + cast(residual) : y, activation);
 }
 

@@ -2,20 +2,11 @@
 
 #include <optional>
 
-#include "unseen/ops/activation.h"
+#include "unseen/ops/channel_norm.h"
 #include "unseen/ops/linear.h"
 #include "unseen/ops/packed.h"
 
 namespace unseen::ops {
-
-/// Uses its stored statistics, and never looks at the batch, unless it is being trained.
-struct BatchNorm {
-  at::Tensor weight;
-  at::Tensor bias;
-  at::Tensor mean;
-  at::Tensor variance;
-  double epsilon = 1e-5;
-};
 
 /// A 2D convolution with the batch norm that follows it, which the fast path folds into the weights.
 class Conv {

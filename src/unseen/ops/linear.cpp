@@ -26,11 +26,9 @@ Tensors tensors_of(const std::vector<Affine>& parts, const at::Tensor& gain) {
 template <class Work>
 void for_images(int64_t first, int64_t length, int64_t rows, const at::Tensor& survivors, Work work) {
   if (!survivors.defined()) return work(first, length, 1.0F);
-  const int64_t each = rows / survivors.numel();
-  for (const int64_t end = first + length; first < end; first += length) {
-    length = std::min(end - first, each - first % each);
-    work(first, length, elements<float>(survivors)[first / each]);
-  }
+  for_blocks(first, length, rows / survivors.numel(), [&](int64_t image, int64_t start, int64_t count) {
+    work(start, count, elements<float>(survivors)[image]);
+  });
 }
 
 /// dy' x. LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
@@ -135,7 +133,8 @@ at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) c
   const at::Tensor sum = at::empty(stream.sizes(), at::kFloat);
   for_slices(y.numel(), [&](int64_t start, int64_t count) {
     for_images(start, count, y.numel(), factors, [&](int64_t first, int64_t length, float factor) {
-      kernels::add(stream.data_ptr<float>() + first, buffer_of(y, first), factor, length, sum.data_ptr<float>() + first);
+      kernels::add(stream.data_ptr<float>() + first, buffer_of(y, first), factor, length,
+                   sum.data_ptr<float>() + first);
     });
   });
   return takes_fast_path(x) ? sum : recorded(sum, input, {}, factors, stream);

@@ -1,19 +1,18 @@
 #include "unseen/ops/norm.h"
 
-#include <ATen/ops/group_norm.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linalg_vector_norm.h>
 
 #include <cmath>
 
-#include "unseen/ops/kernels/buffer_of.h"
-#include "unseen/ops/kernels/rows.h"
 #include "unseen/ops/backward.h"
+#include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/gradients.h"
+#include "unseen/ops/kernels/rows.h"
 #include "unseen/ops/path.h"
+#include "unseen/ops/pool.h"
 #include "unseen/ops/precision.h"
 #include "unseen/ops/slices.h"
-#include "unseen/ops/pool.h"
 
 namespace unseen::ops {
 
@@ -30,19 +29,17 @@ at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
                         bias.data_ptr<float>(), small, buffer_of(y, first * width));
   });
   if (takes_fast_path(x)) return y;
-  return with_backward(y, {input, weight, bias}, {input, weight}, [=](const at::Tensor& gradient, const Tensors& saved) {
-    const at::Tensor given = gradient.contiguous();
-    const at::Tensor dx = at::empty(given.sizes(), at::kFloat);
-    const at::Tensor sums = sum_slices(rows, 2 * width, [&](int64_t first, int64_t length, float* to) {
-      kernels::layer_norm_backward(saved[0].data_ptr<float>() + first * width, buffer_of(given, first * width), length,
-                                   width, saved[1].data_ptr<float>(), small, dx.data_ptr<float>() + first * width, to);
-    });
-    return Tensors{dx, sums.slice(0, 0, width), sums.slice(0, width)};
-  });
-}
-
-at::Tensor GroupNorm::operator()(const at::Tensor& x) const {
-  return at::group_norm(x.to(at::kFloat), groups, weight, bias);
+  return with_backward(
+      y, {input, weight, bias}, {input, weight}, [=](const at::Tensor& gradient, const Tensors& saved) {
+        const at::Tensor given = gradient.contiguous();
+        const at::Tensor dx = at::empty(given.sizes(), at::kFloat);
+        const at::Tensor sums = sum_slices(rows, 2 * width, [&](int64_t first, int64_t length, float* to) {
+          kernels::layer_norm_backward(saved[0].data_ptr<float>() + first * width, buffer_of(given, first * width),
+                                       length, width, saved[1].data_ptr<float>(), small,
+                                       dx.data_ptr<float>() + first * width, to);
+        });
+        return Tensors{dx, sums.slice(0, 0, width), sums.slice(0, width)};
+      });
 }
 
 at::Tensor ResponseNorm::operator()(const at::Tensor& x) const {

@@ -14,15 +14,6 @@ struct LayerNorm {
   at::Tensor operator()(const at::Tensor& x) const;
 };
 
-/// Group norm over [batch, channels, height, width], computed and returned in fp32.
-struct GroupNorm {
-  at::Tensor weight;
-  at::Tensor bias;
-  int64_t groups = 1;
-
-  at::Tensor operator()(const at::Tensor& x) const;
-};
-
 /// Global response normalisation over [batch, height, width, channels] (Woo et al. 2023). Keeps the type of its input.
 struct ResponseNorm {
   at::Tensor weight;

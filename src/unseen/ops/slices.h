@@ -22,4 +22,13 @@ at::Tensor sum_slices(int64_t count, int64_t width, Work work) {
   return sums.sum(0);
 }
 
+/// Calls `work(block, first, length)` on the parts of a run that lie in one block each, where blocks are `size` long.
+template <class Work>
+void for_blocks(int64_t first, int64_t length, int64_t size, Work work) {
+  for (const int64_t end = first + length; first < end; first += length) {
+    length = std::min(end - first, size - first % size);
+    work(first / size, first, length);
+  }
+}
+
 }  // namespace unseen::ops

@@ -24,7 +24,8 @@ std::string render_csv(const Table& table) {
         std::ranges::any_of(table.rows, [&](const auto& row) { return row[c].interval.has_value(); }));
     header.push_back(field(key));
     if (has_interval[c]) header.insert(header.end(), {field(key + "_low"), field(key + "_high")});
-    has_deviation.push_back(std::ranges::any_of(table.rows, [&](const auto& row) { return row[c].deviation.has_value(); }));
+    has_deviation.push_back(
+        std::ranges::any_of(table.rows, [&](const auto& row) { return row[c].deviation.has_value(); }));
     if (has_deviation[c]) header.push_back(field(key + "_sd"));
   }
   std::string text = joined(header, ",") + "\n";

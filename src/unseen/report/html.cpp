@@ -29,10 +29,10 @@ std::string table_row(const Table& table, const std::vector<Cell>& cells) {
   for (size_t c = 0; c < cells.size(); ++c) {
     const auto& [value, interval, mark, deviation] = cells[c];
     const Style style = table.columns[c].style;
-    html +=
-        sformat(R"(<td class="{} {}">{}{}</td>)", style == Style::text ? "text" : "number",
-                std::array{"", "tied", "best"}[static_cast<size_t>(mark)], element("span", "value", show(cells[c], style)),
-                interval ? element("small", "", show(interval->low, style) + "–" + show(interval->high, style)) : "");
+    html += sformat(
+        R"(<td class="{} {}">{}{}</td>)", style == Style::text ? "text" : "number",
+        std::array{"", "tied", "best"}[static_cast<size_t>(mark)], element("span", "value", show(cells[c], style)),
+        interval ? element("small", "", show(interval->low, style) + "–" + show(interval->high, style)) : "");
   }
   return html + "</tr>";
 }

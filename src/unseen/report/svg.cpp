@@ -157,7 +157,8 @@ struct Plot {
                       point.interval ? sformat(" ({:.3f} to {:.3f})", band.low, band.high) : "");
     }
     svg.add(sformat(R"(<polygon points="{}{}" fill="{}" fill-opacity="0.15"/>)", upper, lower, colour));
-    svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line, colour));
+    svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line,
+                    colour));
     svg.add(dots);
   }
 
@@ -217,7 +218,9 @@ std::string render_svg(const Heatmap& chart) {
                       left + offset(c) + 1, y + 1, side - 2, side - 2, palette[0], shade));
       if (value == 0) continue;
       svg.text(left + offset(c) + side / 2, y + side / 2 + 4, sformat("{:.{}f}", value, is_count ? 0 : 2),
-               {.size = value < 1000 && (is_count || side > 30) ? 11.0 : 8.0, .colour = shade > 0.6 ? "#fff" : ink, .anchor = "middle"});
+               {.size = value < 1000 && (is_count || side > 30) ? 11.0 : 8.0,
+                .colour = shade > 0.6 ? "#fff" : ink,
+                .anchor = "middle"});
     }
   }
   return svg.document(left + offset(chart.columns.size()) + 80, top + offset(chart.rows.size()) + 12, chart.title);

@@ -11,8 +11,9 @@ std::string markdown(const std::string& text) {
 }
 
 std::string latex(const std::string& text) {
-  static const std::map<char, std::string> commands = {{'\\', "textbackslash"}, {'~', "textasciitilde"}, {'^', "textasciicircum"},
-                                                       {'<', "textless"},       {'>', "textgreater"},    {'|', "textbar"}};
+  static const std::map<char, std::string> commands = {{'\\', "textbackslash"},  {'~', "textasciitilde"},
+                                                       {'^', "textasciicircum"}, {'<', "textless"},
+                                                       {'>', "textgreater"},     {'|', "textbar"}};
   std::string safe;
   for (const char letter : printable(text)) {
     if (commands.contains(letter)) {
@@ -29,7 +30,8 @@ std::vector<Strings> cells_of(const Table& table, std::string (*escape)(const st
   std::vector<Strings> rows(table.rows.size() + 1);
   for (size_t c = 0; c < table.columns.size(); ++c) {
     rows[0].push_back(escape(table.columns[c].title));
-    for (size_t r = 0; r < table.rows.size(); ++r) rows[r + 1].push_back(escape(show(table.rows[r][c], table.columns[c].style)));
+    for (size_t r = 0; r < table.rows.size(); ++r)
+      rows[r + 1].push_back(escape(show(table.rows[r][c], table.columns[c].style)));
   }
   return rows;
 }
@@ -47,7 +49,8 @@ std::string render_markdown(const Table& table) {
 }
 
 std::string render_latex(const Table& table) {
-  std::string text = "\\begin{table}\n\\centering\n\\caption{" + latex(table.title + ". " + table.caption) + "}\n\\begin{tabular}{";
+  std::string text =
+      "\\begin{table}\n\\centering\n\\caption{" + latex(table.title + ". " + table.caption) + "}\n\\begin{tabular}{";
   for (const Column& column : table.columns) text += column.style == Style::text ? 'l' : 'r';
   text += "}\n\\hline\n";
   const std::vector<Strings> rows = cells_of(table, latex);

@@ -8,7 +8,11 @@
 namespace unseen {
 
 Stream::Stream(std::string name, const Dataset& data, Recipe recipe, Strings augmentations, bool strict)
-    : name_(std::move(name)), data_(&data), recipe_(recipe), augmentations_(std::move(augmentations)), strict_(strict) {}
+    : name_(std::move(name)),
+      data_(&data),
+      recipe_(recipe),
+      augmentations_(std::move(augmentations)),
+      strict_(strict) {}
 
 int64_t Stream::row_at(int64_t position, uint64_t seed) {
   const int64_t size = data_->catalog().size();

@@ -27,9 +27,15 @@ int64_t part_size(const Trainer& trainer) {
   if (trainer.options.micro_batch > 0) return trainer.options.micro_batch;
   const int64_t whole = trainer.options.batch_size;
   const NativeModel& model = trainer.model;
-  if (!model.info().device.is_cpu() || !trainer.objective.is_separable() || model.learns_batch_statistics()) return whole;
-  const int64_t most = std::max<int64_t>(8, 2 * trainer.runtime.threads);
-  const int64_t parts = (whole + most - 1) / most;
+  if (!model.info().device.is_cpu() || !trainer.objective.is_separable() || model.learns_batch_statistics())
+    return whole;
+  // Adding a part's gradients to the others takes a pass over every weight, which the part must be large enough to
+  // hide.
+  int64_t weights = 0;
+  for (const auto& [name, tensor] : model.tensors()) weights += tensor.numel();
+  const int64_t least =
+      std::max({int64_t{8}, 2 * trainer.runtime.threads, 1600 * weights / model.info().layers.back().cost});
+  const int64_t parts = std::max<int64_t>(whole / least, 1);
   return (whole + parts - 1) / parts;
 }
 
@@ -111,14 +117,16 @@ void Trainer::run(RunFolder& folder) {
       // A batch norm needs the whole batch, so the threads share each operator rather than the images.
       const auto restore = c10::make_scope_exit([before = at::get_num_threads()] { at::set_num_threads(before); });
       at::set_num_threads(static_cast<int>(runtime.threads));
-      Progress progress(runtime.progress, {"Training", "step", options.steps, journal.step(), journal.step()});
+      Progress progress(runtime.progress,
+                        {.task = "Training", .unit = "step", .total = options.steps, .resumed = journal.step()});
       while (journal.step() < stop) {
         if (Clock::now() - last_saved > longest_unsaved) save(/*measures=*/false);
         const auto start = Clock::now();
         const auto [loss, share] = accumulate(*this, journal);
         const double norm = optimizer.gradient_norm() / share;
         if (!std::isfinite(loss) || !std::isfinite(norm))
-          throw divergence(folder, journal.step() + 1, std::isfinite(loss) ? "the gradient is not finite" : "the loss is not finite");
+          throw divergence(folder, journal.step() + 1,
+                           std::isfinite(loss) ? "the gradient is not finite" : "the loss is not finite");
         optimizer.update(journal.step(), share * (options.clip > 0 ? std::max(1.0, norm / options.clip) : 1));
         journal.losses.push_back(loss);
         journal.seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());

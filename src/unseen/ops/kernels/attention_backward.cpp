@@ -94,7 +94,8 @@ void attend_backward(const Attention& job, const AttentionGradients& gradients) 
       for (int64_t r = 0; r < rows; ++r) {
         softmax_backward(weights[r], pulls[r], count, exponentiate(weights[r], count, job.scale, weights[r]));
         copy_scaled(pulls[r], padded(count), 1, reinterpret_cast<Weight*>(operand[r]));
-        if (gradients.bias != nullptr) add_scaled(pulls[r], count, 1, gradients.bias + bias_offset(job, part, first + r));
+        if (gradients.bias != nullptr)
+          add_scaled(pulls[r], count, 1, gradients.bias + bias_offset(job, part, first + r));
       }
       keep_tile<Paired>(weights, rows, first, all_weights);
       keep_tile<Paired>(pulls, rows, first, all_pulls);
@@ -121,7 +122,9 @@ namespace unseen::ops::kernels {
 
 HWY_EXPORT(attention_backward);
 
-void attention_backward(const Attention& job, const AttentionGradients& gradients) { HWY_DYNAMIC_DISPATCH(attention_backward)(job, gradients); }
+void attention_backward(const Attention& job, const AttentionGradients& gradients) {
+  HWY_DYNAMIC_DISPATCH(attention_backward)(job, gradients);
+}
 
 }  // namespace unseen::ops::kernels
 #endif

@@ -17,8 +17,9 @@ namespace {
 
 void add(const float* a, Buffer b, float factor, int64_t count, float* sum) {
   b.visit([=](const auto* from) HWY_ATTR {
-    for_lanes(count,
-              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::MulAdd(load(d, from + i), hn::Set(d, factor), load(d, a + i)), sum + i); });
+    for_lanes(count, [=](auto d, int64_t i) HWY_ATTR {
+      store(d, hn::MulAdd(load(d, from + i), hn::Set(d, factor), load(d, a + i)), sum + i);
+    });
   });
 }
 
@@ -86,7 +87,9 @@ HWY_EXPORT(layer_norm);
 HWY_EXPORT(mean_rows);
 HWY_EXPORT(max_pool);
 
-void add(const float* a, Buffer b, float factor, int64_t count, float* sum) { HWY_DYNAMIC_DISPATCH(add)(a, b, factor, count, sum); }
+void add(const float* a, Buffer b, float factor, int64_t count, float* sum) {
+  HWY_DYNAMIC_DISPATCH(add)(a, b, factor, count, sum);
+}
 
 void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y) {

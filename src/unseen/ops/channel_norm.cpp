@@ -1,0 +1,154 @@
+#include "unseen/ops/channel_norm.h"
+
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/group_norm.h>
+#include <ATen/ops/stack.h>
+
+#include "unseen/ops/backward.h"
+#include "unseen/ops/kernels/buffer_of.h"
+#include "unseen/ops/kernels/channels.h"
+#include "unseen/ops/path.h"
+#include "unseen/ops/pool.h"
+#include "unseen/ops/precision.h"
+#include "unseen/ops/slices.h"
+#include "unseen/ops/training.h"
+
+namespace unseen::ops {
+namespace {
+
+/// Both norms cut a grid into sets of rows, and standardise each group of channels within each set. For a batch norm
+/// the whole batch is one set and each channel a group; for a group norm each image is a set.
+struct Sets {
+  at::Tensor x;  ///< [batch, height, width, channels], contiguous.
+  at::Tensor y;
+  int64_t count;
+  int64_t groups;
+  bool rectifies;
+
+  int64_t width() const { return x.size(3); }
+  int64_t rows() const { return x.numel() / width(); }
+  int64_t rows_each() const { return rows() / count; }
+
+  /// Calls `work(job, set, offset)` on the parts of a run of rows that lie in one set each.
+  template <class Work>
+  void for_parts(int64_t start, int64_t length, Work work) const {
+    for_blocks(start, length, rows_each(), [&](int64_t set, int64_t first, int64_t part) {
+      const int64_t offset = first * width();
+      work(kernels::ChannelJob{buffer_of(x, offset), part, width(), buffer_of(y, offset), rectifies}, set, offset);
+    });
+  }
+
+  /// `work(job, terms, offset)` everywhere, with the set's own `terms`, each of which is [sets, channels].
+  template <class Work>
+  void apply(const Tensors& terms, Work work) const {
+    const at::Tensor all = at::stack(terms, 1).to(at::kFloat).contiguous();
+    const auto* data = all.data_ptr<float>();
+    for_slices(rows(), [&](int64_t start, int64_t length) {
+      for_parts(start, length,
+                [&](const auto& job, int64_t set, int64_t offset) { work(job, data + set * all.stride(0), offset); });
+    });
+  }
+
+  /// The two means, each [sets, channels], of what `work(job, centre, offset, sums)` adds up.
+  template <class Work>
+  Tensors means(const at::Tensor& centres, Work work) const {
+    const auto* data = elements<float>(centres).data();
+    const at::Tensor sums = sum_slices(rows(), count * 2 * width(), [&](int64_t start, int64_t length, float* to) {
+      for_parts(start, length, [&](const auto& job, int64_t set, int64_t offset) {
+        work(job, data + set * width(), offset, to + set * 2 * width());
+      });
+    });
+    return (sums.view({count, 2, width()}) / rows_each()).unbind(1);
+  }
+
+  /// Gives each channel the mean of its group.
+  at::Tensor pooled(const at::Tensor& values) const {
+    const at::Tensor grouped = values.reshape({count, groups, -1});
+    return grouped.mean(2, /*keepdim=*/true).expand_as(grouped).reshape({count, -1});
+  }
+};
+
+Tensors gradients_of(const Sets& sets, const at::Tensor& weight, const at::Tensor& mean, const at::Tensor& scale,
+                     const at::Tensor& given, bool has_residual) {
+  const Tensors pulls = sets.means(mean, [&](const auto& job, const float* centre, int64_t offset, float* sums) {
+    kernels::sum_pulls(job, buffer_of(given, offset), centre, sums);
+  });
+  const at::Tensor stretch = sets.pooled(weight * pulls[1]) * scale.square();
+  const at::Tensor dx = sets.x.new_empty(given.sizes());
+  const at::Tensor passed = has_residual && sets.rectifies ? given.new_empty(given.sizes()) : at::Tensor();
+  sets.apply({weight * scale, -scale * stretch, scale * (mean * stretch - sets.pooled(weight * pulls[0]))},
+             [&](const auto& job, const float* terms, int64_t offset) {
+               kernels::channel_gradient(job, buffer_of(given, offset), terms, buffer_of(dx, offset),
+                                         buffer_of(passed, offset));
+             });
+  return {dx, (pulls[1] * scale).sum(0) * sets.rows_each(), pulls[0].sum(0) * sets.rows_each(),
+          passed.defined() ? passed : given};
+}
+
+struct Normalised {
+  at::Tensor map;
+  at::Tensor mean;  ///< [sets, channels]
+  at::Tensor variance;
+};
+
+Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count, double epsilon, Activation activation,
+                     const at::Tensor& residual_map) {
+  const at::Tensor x = as_grid(map).contiguous();
+  const at::Tensor residual = residual_map.defined() ? as_grid(residual_map).contiguous() : at::Tensor();
+  const Sets sets = {x, at::empty(x.sizes(), operand_type()), count, norm.groups, activation == Activation::relu};
+  TORCH_CHECK(sets.width() % norm.groups == 0, "the groups do not divide the channels");
+  Normalised result;
+  at::Tensor scale;
+  {
+    const c10::NoGradGuard unrecorded;
+    // Moments about a value from the set itself keep their digits, however far the set is from 0.
+    const at::Tensor centres =
+        x.view({count, -1, sets.width()}).select(1, sets.rows_each() * 2 / 5).to(at::kFloat).contiguous();
+    const Tensors moments = sets.means(centres, [](const auto& job, const float* centre, int64_t, float* sums) {
+      kernels::sum_moments(job, centre, sums);
+    });
+    const at::Tensor own_mean = centres + moments[0];
+    result.mean = sets.pooled(own_mean).contiguous();
+    result.variance = sets.pooled((moments[1] - moments[0].square()).clamp_min_(0) + (own_mean - result.mean).square());
+    scale = (result.variance + epsilon).rsqrt_();
+    const at::Tensor gain = norm.weight * scale;
+    sets.apply({gain, norm.bias - result.mean * gain}, [&](const auto& job, const float* terms, int64_t offset) {
+      kernels::scale_channels(job, terms, buffer_of(residual, offset));
+    });
+  }
+  at::Tensor y = sets.y;
+  if (!takes_fast_path(x)) {
+    const auto backward = [count, groups = sets.groups, rectifies = sets.rectifies, adds = residual.defined()](
+                              const at::Tensor& gradient, const Tensors& saved) {
+      return gradients_of({saved[0], saved[1], count, groups, rectifies}, saved[2], saved[3], saved[4],
+                          gradient.contiguous(), adds);
+    };
+    y = with_backward(y, {x, norm.weight, norm.bias, residual}, {x, y, norm.weight, result.mean, scale}, backward);
+  }
+  result.map = activate(as_map(y), sets.rectifies ? Activation::none : activation);
+  return result;
+}
+
+}  // namespace
+
+at::Tensor GroupNorm::operator()(const at::Tensor& x, Activation activation) const {
+  if (has_kernels(x)) return normalise(x, *this, x.size(0), /*epsilon=*/1e-5, activation, {}).map;
+  return activate(at::group_norm(x.to(at::kFloat), groups, weight, bias), activation).to(operand_type());
+}
+
+at::Tensor BatchNorm::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
+  constexpr double momentum = 0.1;
+  const bool learns = TrainingScope::current() != nullptr && weight.requires_grad();
+  if (!learns || !has_kernels(x)) {
+    const at::Tensor y =
+        at::batch_norm(x, weight, bias, mean, variance, learns, momentum, epsilon, /*cudnn_enabled=*/true);
+    return activate(residual.defined() ? y + residual : y, activation);
+  }
+  const Normalised result = normalise(x, {weight, bias, x.size(1)}, 1, epsilon, activation, residual);
+  const int64_t values = x.numel() / x.size(1);
+  mean.lerp_(result.mean[0], momentum);
+  variance.lerp_(result.variance[0] * values / std::max<int64_t>(values - 1, 1), momentum);
+  return result.map;
+}
+
+}  // namespace unseen::ops
