@@ -67,7 +67,7 @@ def test_npy_with_labels_beside_it(images, labels, assert_reads, tmp_path):
 )
 def test_arrays_that_leave_doubt(arrays, message, vit, tmp_path):
     np.savez(tmp_path / "data.npz", **arrays)
-    assert message in refusal("layers", vit, tmp_path / "data.npz")
+    assert message in refusal("evaluate", vit, tmp_path / "data.npz")
 
 
 def test_a_short_npy_is_refused(vit, tmp_path):

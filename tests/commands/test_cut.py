@@ -89,7 +89,10 @@ def test_a_cut_that_cannot_be_expressed_is_refused(case, layer, words, pets, tmp
     assert words in refusal("cut", tmp_path / "whole", "--layer", layer, "--out", tmp_path / "cut")
 
 
-def test_another_checkpoint_is_never_written_over(vit, vit_copy):
+def test_another_checkpoint_is_never_written_over(vit, vit_copy, tmp_path):
+    run("cut", vit, "--layer", "layer.2", "--out", tmp_path / "cut")
+    for model in ((tmp_path / "cut",), (tmp_path / "cut/model.safetensors", "--arch", tmp_path / "cut")):
+        assert "could be replaced" in refusal("cut", *model, "--layer", "layer.1", "--out", tmp_path / "cut")
     assert "unseen did not write it" in refusal("cut", vit, "--layer", "layer.1", "--out", vit_copy)
 
 

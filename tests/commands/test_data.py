@@ -80,8 +80,7 @@ def test_loose_images_are_skipped_and_a_flat_folder_has_no_labels(vit, pets, fea
     data = write_images(tmp_path / "data", {"a": 2, "b": 2, ".": 1})
     assert run("layers", vit, data)["skipped"] == [{"path": "000.png", "reason": "it has no label"}]
     assert features(vit, pets / "cat")["labels"].tolist() == [-1] * 12
-    for command in ("layers", "evaluate"):
-        assert "no labels" in refusal(command, vit, pets / "cat")
+    assert "no labels" in refusal("evaluate", vit, pets / "cat")
 
 
 def test_classes_and_per_class_choose_rows_by_seed(rows, vit, pets):

@@ -64,7 +64,20 @@ def test_without_splits_a_fifth_is_held_out_and_groups_never_span_the_two(vit, d
     rows = [f"{p},{p.parent.name},{p.parts[-3]},{p.parent.name}{int(p.stem) // 3}" for p in sorted(data.glob("*/*/*"))]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split,group", *rows]))
     result = run("finetune", vit, tmp_path / "list.csv", *SHORT, "--out", tmp_path / "b")
-    assert result["seen"]["samples"] == 15 and any("groups are also trained on" in note for note in result["notes"])
+    assert (result["seen"]["samples"], result["unseen"]["samples"]) == (15, 40)
+    assert any("groups are also trained on" in note for note in result["notes"])
+
+
+def test_an_unseen_image_of_a_group_that_is_trained_on_is_not_scored(vit, data, tmp_path):
+    rows = [f"{p},{p.parent.name},{int(p.stem) // 2}" for p in sorted(data.glob("*/*/*"))]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,patient", *rows]))
+    result = run("finetune", vit, tmp_path / "list.csv", *SHORT, "--out", tmp_path / "out")
+    assert [result[part]["samples"] for part in ("train", "seen", "unseen")] == [48, 12, 8]
+
+
+def test_no_best_layer_is_named_at_chance(vit, data, tmp_path):
+    result = run("finetune", vit, data, *SHORT, "--neighbours", 500, "--out", tmp_path)
+    assert "no layer separates the unseen classes" in result["verdict"]
 
 
 def test_the_best_step_is_chosen_on_images_that_no_score_uses(vit, data, tmp_path):
@@ -123,6 +136,11 @@ def test_damaged_images_are_skipped_and_named(vit, data, tmp_path):
     result = run("finetune", vit, copy, *SHORT, "--out", tmp_path / "a")
     assert [item["path"] for item in result["skipped"]] == ["train/ant/000.png"]
     assert "train/ant/000.png" in refusal("finetune", vit, copy, *SHORT, "--strict", "--out", tmp_path / "b")
+    alone = run("finetune", vit, copy, *SHORT, "--batch-size", 1, "--steps", 42, "--every", 42, "--out", tmp_path / "c")
+    assert len(alone["losses"]) == 42 and alone["skipped"] == result["skipped"]
+    for path in copy.glob("train/bee/*"):
+        path.write_bytes(b"")
+    assert "no training image of 'bee'" in refusal("finetune", vit, copy, *SHORT, "--out", tmp_path / "d")
 
 
 @pytest.mark.parametrize(
@@ -130,10 +148,11 @@ def test_damaged_images_are_skipped_and_named(vit, data, tmp_path):
     [
         (("--unseen", "dog,eal"), "no class 'eal'"),
         (("--unseen", "ant,bee,cat,dog"), "fewer than two classes are left"),
-        (("--unseen", "dog"), "fewer than two classes have"),
+        (("--unseen", "dog"), "name two or more classes"),
         (("--freeze", "layer.9"), "has no layer 'layer.9'"),
         (("--lr", "fast"), "not a number"),
         (("--warmup", 20), "too large"),
+        (("--steps", 500_000), "give 500 or more"),
         (("--test-split", "train"), "also trained on"),
         (("--augment", "blur"), "choose from"),
     ],

@@ -69,6 +69,12 @@ def test_a_study_resumes_run_by_run(folder, tmp_path):
     assert "vit on Animals, seed 0" in refusal(*study_file(folder, tmp_path, STUDY.replace("steps = 4", "steps = 5")))
 
 
+def test_an_untrained_model_is_scored_on_the_same_images_as_a_trained_one(folder, tmp_path):
+    models = '[{name = "before", model = "vit"}, {name = "after", model = "vit", steps = 1, lr = 1e-12}]'
+    before, after = run(*study_file(folder, tmp_path, f'models = {models}\ndata = "animals"'))["data"][0]["models"]
+    assert before["seen"]["knn"]["mean"] == pytest.approx(after["seen"]["knn"]["mean"])
+
+
 def test_without_steps_it_ranks_the_models_as_they_are(folder, tmp_path):
     result = run(*study_file(folder, tmp_path, '\ufeffModels = ["vit", "resnet"]\r\ndata = "animals"\r\n'))
     best = {
@@ -91,6 +97,7 @@ def test_without_steps_it_ranks_the_models_as_they_are(folder, tmp_path):
         ("lr = 1e-2", 'freeze = "layer.9"', "R&N_1 on Animals"),
         ('"R&N_1"', '"vit"', "two entries"),
         ('"eel"', '"eal"', "no class 'eal'"),
+        ("lr = 1e-2", 'classes = ["ant", "bee"]', "could not be compared"),
         ("models =", "networks =", "it must list"),
     ],
 )

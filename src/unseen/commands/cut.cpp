@@ -57,12 +57,9 @@ void require_cuttable(const Checkpoint& checkpoint, const ModelInfo& model, cons
 
 /// Makes the model's head the probe that is fitted to its embedding, and returns how it does on the test images.
 Rate fit_head(const NativeModel& model, const DividedData& data, const Context& context, Result& result) {
+  require_every_class(*data.train, model.info().recipe, context);
   const Features train = context.features(model, *data.train, {{{model.info().layers.back(), "auto"}}});
   const Strings& classes = data.train->catalog().classes;
-  if (train.catalog.classes != classes) {
-    throw Error(train.catalog.source, "a class has no training image that can be read. " + skipped_note(train.catalog),
-                "mend those files, or leave the class out with --classes");
-  }
   context.runtime.for_each(1, [&](int64_t) {
     const auto [weight, bias] = Probe(train.layers[0].values, train.catalog.labels, std::ssize(classes)).as_affine();
     model.heads().front().weight.copy_(weight);
@@ -89,7 +86,7 @@ void report_savings(const Cost& whole, const Cost& cut, Result& result) {
                  .reach = Reach::everywhere,
                  .columns = {{"measure", ""}, {"whole", "whole"}, {"cut", "cut"}, {"saved", "saved", Style::percent}}};
   const auto add = [&](const char* key, const std::string& title, double before, double after, const auto& shown) {
-    const double saved = 1 - after / before;
+    const double saved = std::max(1 - after / before, 0.0);  // Times are noisy.
     table.rows.push_back({{title}, {shown(before)}, {shown(after)}, {saved}});
     result.highlights.push_back(
         {title + " saved", percent(saved, 0), sformat("{}, from {}", shown(after), shown(before))});
@@ -110,6 +107,8 @@ class CutCommand final : public Command {
  public:
   void describe(Fields& fields) override {
     fields.add("layer", &layer_, "The last layer to keep, as `unseen layers` names it").required();
+    fields.add("test_split", &test_split_,
+               "To score the probe on; by default test, else val, else a fifth of the images");
     inputs_.describe(fields, /*required=*/false);
     fields.at("model").required();
     fields.at("data").help = "If given, a linear probe is fitted to these labelled images and becomes the head";
@@ -118,11 +117,16 @@ class CutCommand final : public Command {
   }
 
   Result run(Context& context) const override {
-    if (std::error_code absent; fs::equivalent(inputs_.model, context.out, absent))
-      throw Error(context.out, "the cut model would replace the whole one", "choose another --out");
+    const fs::path source =
+        fs::is_regular_file(inputs_.model) ? fs::absolute(inputs_.model).parent_path() : fs::path(inputs_.model);
+    for (const fs::path& folder : {source, fs::path(inputs_.model_options.arch)}) {
+      if (std::error_code absent; fs::equivalent(folder, context.out, absent))
+        throw Error(context.out, "the whole model is read from there, and could be replaced", "choose another --out");
+    }
     std::optional<DividedData> data;
     if (!inputs_.data.empty())
-      data.emplace(inputs_, HoldOut{.test_per_class = 0}, /*trains=*/true, /*unseen_from_train=*/false, context);
+      data.emplace(inputs_, HoldOut{.test_split = test_split_, .test_per_class = 0}, /*trains=*/true,
+                   /*unseen_from_train=*/false, context);
     const Checkpoint checkpoint = context.checkpoint(inputs_);
     const std::unique_ptr<NativeModel> whole = context.load(checkpoint);
     const LayerInfo& layer = whole->info().layer(layer_, "--layer");
@@ -170,6 +174,7 @@ class CutCommand final : public Command {
 
   Inputs inputs_;
   std::string layer_;
+  std::string test_split_;
 };
 
 }  // namespace

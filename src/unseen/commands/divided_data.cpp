@@ -47,7 +47,7 @@ struct Splits {
   std::string validation;
 };
 
-Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const std::string& typed_test) {
+Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const std::string& typed_test, bool trains) {
   const std::set<std::string> distinct(catalog.splits.begin(), catalog.splits.end());
   Strings present(distinct.begin(), distinct.end());
   std::erase(present, "");
@@ -59,7 +59,8 @@ Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const s
     if (!splits.test.empty()) std::erase(splits.train, splits.test);
     return splits;
   }
-  for (const std::string& name : typed_train.empty() ? Strings{"train"} : typed_train)
+  const Strings usual = trains || contains(present, "train") ? Strings{"train"} : Strings();
+  for (const std::string& name : typed_train.empty() ? usual : typed_train)
     splits.train.push_back(find_split(present, name, catalog.source, "--split"));
   if (contains(splits.train, splits.test))
     throw Error("--test-split", sformat("'{}' is also trained on", splits.test), "name another, or change --split");
@@ -81,10 +82,12 @@ void HoldOut::describe(Fields& fields) {
   fields.add("test_split", &test_split, "By default test, else val, else a fifth of the training images");
   fields.add("test_per_class", &test_per_class, "Score at most this many images of each class; 0 for all");
   fields.add("keep_best", &keep_best, "Also save the step that generalized best, chosen on images kept for that");
+  fields.add("as_trained", &as_trained, "With --steps 0, score only the images that a run which trains would");
 }
 
 DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
                          const Context& context) {
+  trains = trains || hold_out.as_trained;
   const uint64_t seed = context.runtime.seed;
   DataOptions everything = inputs.data_options;
   everything.split = {"all"};
@@ -93,7 +96,9 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   const Catalog& catalog = all->catalog();
   require_nothing_skipped(catalog, context.pass);
   const Indices held_out = catalog.find_classes(hold_out.unseen, "--unseen");
-  const Splits splits = choose_splits(catalog, inputs.data_options.split, hold_out.test_split);
+  const Splits splits = choose_splits(catalog, inputs.data_options.split, hold_out.test_split, trains);
+  if (held_out.size() == 1)
+    throw Error("--unseen", "one class has nothing to be separated from", "name two or more classes");
   const auto rows_in = [&](const Strings& names, bool of_unseen) {
     return indices_where(catalog.size(), [&](int64_t row) {
       return contains(held_out, catalog.labels[row]) == of_unseen &&
@@ -106,14 +111,17 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   Indices train_rows = splits.train.empty() ? Indices() : rows_in(splits.train, false);
   Indices seen_rows =
       splits.test.empty() ? divider.take_fold(train_rows, trains ? 5 : 1) : rows_in({splits.test}, false);
-  if (splits.test.empty() && trains) notes.emplace_back("A fifth of the seen classes' images was kept for testing.");
-  train_rows = trains ? divider.capped(train_rows, inputs.data_options.selection.per_class) : Indices();
+  if (splits.test.empty() && trains)
+    notes.emplace_back("There is no test split, so a fifth of the training images was kept for testing.");
+  if (!trains) train_rows.clear();
   Indices unseen_rows = rows_in(unseen_from_train ? splits.train : Strings(), true);
   const auto keep_apart = [&](Indices& rows) {
     divider.keep_if_shared(true, catalog.labels, train_rows, rows, "their classes have no training images");
     divider.keep_if_shared(false, catalog.groups, train_rows, rows, "their groups are also trained on");
   };
   if (trains) keep_apart(seen_rows);
+  divider.keep_if_shared(false, catalog.groups, train_rows, unseen_rows,
+                         "their classes are unseen, but their groups are trained on");
   Indices choosing_rows;
   if (hold_out.keep_best && trains) {
     if (held_out.empty() && !splits.validation.empty()) {
@@ -132,7 +140,7 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   const auto scored = [&](const Indices& rows) {
     return part(divider.capped(rows, asked > 0 ? asked : hold_out.test_per_class));
   };
-  train = part(train_rows);
+  train = part(divider.capped(train_rows, inputs.data_options.selection.per_class));
   seen = scored(seen_rows);
   unseen = scored(unseen_rows);
   choosing = scored(choosing_rows);
@@ -148,8 +156,30 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   };
   if (!held_out.empty()) require_scorable(unseen.get(), "--unseen", "to score");
   if (trains || held_out.empty()) require_scorable(seen.get(), catalog.source, "to test on");
+  if (train && seen->catalog().classes != train->catalog().classes) {
+    Strings untested = train->catalog().classes;
+    std::erase_if(untested, [&](const std::string& name) { return contains(seen->catalog().classes, name); });
+    notes.push_back(sformat("Trained on, but in no score for lack of test images: {}.", listed(untested, 20)));
+  }
   if (seen && !can_score(labels_of(seen->catalog()))) seen.reset();
   if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "to choose on");
+}
+
+void require_every_class(const Dataset& train, const Recipe& recipe, const Context& context) {
+  const Catalog& catalog = train.catalog();
+  const std::vector<Indices> members = catalog.rows_by_class();
+  context.runtime.for_each(std::ssize(members), [&](int64_t label) {
+    Batch batch;
+    for (const int64_t row : members[label]) {
+      batch = load_batch(train, std::array{row}, recipe, context.pass.strict);
+      if (!batch.rows.empty()) return;
+    }
+    const Skipped& last = batch.skipped.front();
+    throw Error(
+        catalog.source,
+        sformat("no training image of '{}' can be used; {}: {}", catalog.classes[label], last.name, last.reason),
+        last.remedy + ", or leave the class out with --classes");
+  });
 }
 
 Rate head_accuracy(const Features& features, const Strings& outputs) {

@@ -14,6 +14,7 @@ struct HoldOut {
   std::string test_split;
   int64_t test_per_class = 500;
   bool keep_best = false;
+  bool as_trained = false;
 
   void describe(Fields& fields);
 };
@@ -35,6 +36,9 @@ struct DividedData {
   std::unique_ptr<Dataset> choosing;  ///< What picks the best step: of the unseen classes, if there are any.
   Strings notes;
 };
+
+/// Throws if a class has no image that can be read, since a head would then have an output that it never learned.
+void require_every_class(const Dataset& train, const Recipe& recipe, const Context& context);
 
 /// The accuracy of the logits. `outputs` names the class of each, and includes all of the features' classes.
 Rate head_accuracy(const Features& features, const Strings& outputs);

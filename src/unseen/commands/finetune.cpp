@@ -12,15 +12,15 @@
 namespace unseen {
 namespace {
 
-/// The head's output for each class, if it is a head for exactly these classes.
-std::optional<Indices> own_outputs(const Catalog& catalog, const HeadClasses& head) {
-  if (head.size() != catalog.classes.size()) return std::nullopt;
+/// The head's output for each class, if it is a head for exactly these classes; else nothing.
+Indices own_outputs(const Catalog& catalog, const HeadClasses& head) {
+  if (head.size() != catalog.classes.size()) return {};
   try {
     Indices outputs;
     for (const ClassMatch& match : match_classes(catalog, head)) outputs.push_back(match.output);
-    return std::set(outputs.begin(), outputs.end()).size() == head.size() ? std::optional(outputs) : std::nullopt;
+    return std::set(outputs.begin(), outputs.end()).size() == head.size() ? outputs : Indices();
   } catch (const Error&) {
-    return std::nullopt;
+    return {};
   }
 }
 
@@ -60,6 +60,60 @@ struct FinetuneOptions {
   bool follows_paper() const { return protocol == "paper"; }
 };
 
+/// A run that is ready to start.
+struct Job {
+  DividedData data;
+  std::unique_ptr<NativeModel> model;
+  FinetuneOptions options;
+  Indices outputs;  ///< The head's output for each seen class; empty if it is not a head for them.
+  bool head_is_new = false;
+
+  const Catalog& seen_catalog() const {
+    return (data.train ? data.train : data.seen ? data.seen : data.unseen)->catalog();
+  }
+};
+
+Json settings_of(const Job& job, const Context& context) {
+  FinetuneOptions options = job.options;
+  Fields fields;
+  options.describe(fields);
+  Json settings = fields.values();
+  settings.update({{"seed", context.runtime.seed},
+                   {"precision", context.pass.precision},
+                   {"digest_weights", digest_of(*job.model)},
+                   {"digest_images", job.data.digest()}});
+  return settings;
+}
+
+void train(const Job& job, RunFolder& folder, const Context& context) {
+  const FinetuneOptions& options = job.options;
+  const ModelInfo& info = job.model->info();
+  const Catalog& seen = job.seen_catalog();
+  FinetuneMonitor monitor = {*job.model,      job.data,        context,        folder, Strings(job.outputs.size()),
+                             job.head_is_new, options.pooling, options.scoring};
+  for (size_t label = 0; label < job.outputs.size(); ++label) monitor.outputs[job.outputs[label]] = seen.classes[label];
+  if (options.follows_paper()) {
+    monitor.seen_clusters = paper::seen_clusters(options.hold_out.unseen);
+    monitor.augmentations = paper::augmentations;
+  }
+  PrecisionChoice choice;
+  std::vector<Stream> streams;
+  if (options.trains()) {
+    // The loss sees only the embedding. Each measurement checks its layers for itself.
+    choice = choose_precision(context.pass.precision, {job.model.get(), {{info.layers.back(), "auto"}}},
+                              *job.data.train, context.runtime);
+    streams.emplace_back("train", *job.data.train, info.recipe, options.training.augment, context.pass.strict);
+  }
+  const auto measure = [&](Journal& journal) {
+    monitor(journal);
+    if (options.trains())
+      journal.facts["run"].update({{"precision", ops::name_of(choice.precision)}, {"precision_reason", choice.reason}});
+  };
+  const std::unique_ptr<Objective> objective =
+      cross_entropy(options.trains() ? gathered(job.outputs, seen.labels) : Indices());
+  Trainer{*job.model, *objective, streams, options.training, choice.precision, context.runtime, measure}.run(folder);
+}
+
 class FinetuneCommand final : public Command {
  public:
   void describe(Fields& fields) override {
@@ -71,100 +125,59 @@ class FinetuneCommand final : public Command {
   }
 
   void check(const Context& context) const override {
-    divide(context);
-    const std::unique_ptr<NativeModel> model = context.checkpoint(inputs_).load();
-    if (!options_.training.freeze.empty()) model->info().layer(options_.training.freeze, "--freeze");
-    pooled_layers(model->info(), options_.pooling);
+    const Job job = prepare(context);
+    if (fs::exists(context.out)) const RunFolder folder(context.out, settings_of(job, context));
   }
 
   Result run(Context& context) const override {
-    DividedData data = divide(context);
-    const Catalog& seen = (data.train ? data.train : data.seen ? data.seen : data.unseen)->catalog();
-    Checkpoint checkpoint = context.checkpoint(inputs_);
-    std::unique_ptr<NativeModel> model = context.load(checkpoint);
-    if (options_.follows_paper()) {
-      checkpoint = {inputs_.model, paper::preprocessing(inputs_.model_options, model->info().recipe.input),
-                    context.runtime.progress};
-      model = context.load(checkpoint);
-    }
-    std::optional<Indices> outputs = own_outputs(seen, model->info().classes);
-    const bool head_is_new = options_.trains() && !outputs;
-    if (head_is_new) {
-      model.reset();
-      model = context.load(checkpoint, {.classes = seen.classes, .seed = context.runtime.seed});
-      outputs = first_indices(std::ssize(seen.classes));
-    }
-    const FinetuneOptions options = resolved(model->info());
-    if (!options.training.freeze.empty()) model->info().layer(options.training.freeze, "--freeze");
-    if (options.trains()) {
-      data.notes.emplace_back(head_is_new ? "The model has a new head for the seen classes."
-                                          : "The model's own head fits the seen classes, and was trained further.");
-      if (asks_for_dropout(model->config()))
-        data.notes.emplace_back("The config asks for dropout, which was not applied.");
-    }
-
-    RunFolder folder(context.out, settings_of(options, *model, data, context));
-    FinetuneMonitor monitor = {*model, data, context, folder, {}, head_is_new, options.pooling, options.scoring};
-    if (outputs) {
-      monitor.outputs.resize(outputs->size());
-      for (size_t label = 0; label < outputs->size(); ++label) monitor.outputs[(*outputs)[label]] = seen.classes[label];
-    }
-    if (options.follows_paper()) {
-      monitor.seen_clusters = paper::seen_clusters(options.hold_out.unseen);
-      monitor.augmentations = paper::augmentations;
-    }
-    if (!folder.journal().finished)
-      train(*model, data, options, outputs ? gathered(*outputs, seen.labels) : Indices(), monitor, folder);
-    return report_finetune(folder, data, inputs_.model, options.training.batch_size);
+    const Job job = prepare(context);
+    RunFolder folder(context.out, settings_of(job, context));
+    if (!folder.journal().finished) train(job, folder, context);
+    return report_finetune(folder, job.data, inputs_.model, job.options.training.batch_size);
   }
 
  private:
-  DividedData divide(const Context& context) const {
-    return {inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context};
+  Job prepare(const Context& context) const {
+    options_.training.validate();
+    Job job = {{inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context}};
+    Checkpoint checkpoint = context.checkpoint(inputs_);
+    job.model = context.load(checkpoint);
+    if (options_.follows_paper()) {
+      checkpoint = {inputs_.model, paper::preprocessing(inputs_.model_options, job.model->info().recipe.input),
+                    context.runtime.progress};
+      job.model = context.load(checkpoint);
+    }
+    const Catalog& seen = job.seen_catalog();
+    job.outputs = own_outputs(seen, job.model->info().classes);
+    job.head_is_new = options_.trains() && job.outputs.empty();
+    if (job.head_is_new) {
+      job.model.reset();
+      job.model = context.load(checkpoint, {.classes = seen.classes, .seed = context.runtime.seed});
+      job.outputs = first_indices(std::ssize(seen.classes));
+    }
+    const ModelInfo& info = job.model->info();
+    job.options = resolved(info);
+    pooled_layers(info, job.options.pooling);  // Each of these fails now rather than after the folder is made.
+    if (!options_.training.freeze.empty()) info.layer(options_.training.freeze, "--freeze");
+    if (!options_.trains()) return job;
+    require_every_class(*job.data.train, info.recipe, context);
+    if (!job.head_is_new)
+      job.data.notes.emplace_back("The model's own head fits the seen classes, and was trained further.");
+    if (asks_for_dropout(job.model->config()))
+      job.data.notes.emplace_back("The config asks for dropout, which was not applied.");
+    return job;
   }
 
   /// The options, with what the protocol decides filled in.
   FinetuneOptions resolved(const ModelInfo& model) const {
     FinetuneOptions options = options_;
+    options.training.lr = options.training.highest_rate();
     if (options.training.augment.empty())
       options.training.augment = options.follows_paper() ? paper::augmentations : Strings{"crop"};
     if (!options.follows_paper()) return options;
     if (options.pooling.pool == "auto") options.pooling.pool = paper::pooling(model).pool;
     options.scoring = paper::scoring(options.scoring);
     return options;
-  }
-
-  static Json settings_of(FinetuneOptions options, const NativeModel& model, const DividedData& data,
-                          const Context& context) {
-    Fields fields;
-    options.describe(fields);
-    Json settings = fields.values();
-    settings.update({{"seed", context.runtime.seed},
-                     {"precision", context.pass.precision},
-                     {"digest_weights", digest_of(model)},
-                     {"digest_images", data.digest()}});
-    return settings;
-  }
-
-  static void train(NativeModel& model, const DividedData& data, const FinetuneOptions& options, Indices targets,
-                    const FinetuneMonitor& monitor, RunFolder& folder) {
-    const Context& context = monitor.context;
-    // The loss sees only the embedding. Each measurement checks its layers for itself.
-    const Extractor embedding = {&model, {{model.info().layers.back(), "auto"}}};
-    PrecisionChoice choice;
-    std::vector<Stream> streams;
-    if (data.train) {
-      choice = choose_precision(context.pass.precision, embedding, *data.train, context.runtime);
-      streams.emplace_back("train", *data.train, model.info().recipe, options.training.augment, context.pass.strict);
-    }
-    const auto measure = [&](Journal& journal) {
-      monitor(journal);
-      if (data.train)
-        journal.facts["run"].update(
-            {{"precision", ops::name_of(choice.precision)}, {"precision_reason", choice.reason}});
-    };
-    const std::unique_ptr<Objective> objective = cross_entropy(std::move(targets));
-    Trainer{model, *objective, streams, options.training, choice.precision, context.runtime, measure}.run(folder);
   }
 
   Inputs inputs_;

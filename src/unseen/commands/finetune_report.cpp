@@ -27,7 +27,7 @@ Table history_table(const Json& history) {
   for (const Json& entry : history) {
     std::vector<Cell> row = {{entry["step"]}, {entry["loss"]}, accuracy_cell(entry)};
     for (const IndexInfo& index : separability_indices()) row.push_back(best_score(entry[part], index.name));
-    row.push_back({entry[part]["best_layer"]});
+    row.push_back({entry[part]["beats_chance"] == true ? entry[part]["best_layer"] : Json()});
     table.rows.push_back(row);
   }
   return table;
@@ -118,26 +118,36 @@ void conclude(const Journal& journal, Result& result) {
         {"Accuracy", percent(last["accuracy"]),
          sformat("95% interval {} to {}", percent(last["interval"][0]), percent(last["interval"][1]))});
   }
-  result.highlights.push_back(
-      {sformat("Best {} {}", part, title), sformat("{:.3f}", score_at(last)), "at " + layer_at(last)});
-  result.verdict = sformat("{} separates the {} classes best ({} {:.3f}", layer_at(last), part, title, score_at(last));
+  const auto beats_chance = [&](const Json& entry) { return entry[part]["beats_chance"].get<bool>(); };
+  const auto place_at = [&](const Json& entry) {
+    return beats_chance(entry) ? "at " + layer_at(entry) : "(as by chance)";
+  };
+  result.highlights.push_back({sformat("Best {} {}", part, title), sformat("{:.3f}", score_at(last)), place_at(last)});
+  const std::string finding = beats_chance(last)
+                                  ? sformat("{} separates the {} classes best", layer_at(last), part)
+                                  : sformat("no layer separates the {} classes clearly better than chance", part);
+  for (const std::string& scored : parts_of(last)) {
+    if (const double ceiling = last[scored]["ceiling"]["knn"]; ceiling < 1)
+      result.notes.push_back(ceiling_note(scored + " classes", ceiling));
+  }
   if (journal.step() == 0) {
-    result.verdict += "). Nothing was trained.";
+    result.verdict = sformat("Without training, {} ({} {:.3f}).", finding, title, score_at(last));
     return;
   }
   const Json& first = journal.history[0];
-  result.verdict = sformat(
-      "After {}, accuracy on the seen classes is {}, and {}, against {:.3f} at {} before training).",
-      counted(journal.step(), "step"), percent(last["accuracy"]), result.verdict, score_at(first), layer_at(first));
+  result.verdict =
+      sformat("After {}, accuracy on the seen classes is {}, and {}: {} {:.3f}, against {:.3f} {} before training.",
+              counted(journal.step(), "step"), percent(last["accuracy"]), finding, title, score_at(last),
+              score_at(first), place_at(first));
   result.highlights.push_back({"Change from training", sformat("{:+.3f}", score_at(last) - score_at(first)),
-                               sformat("from {:.3f} at {}", score_at(first), layer_at(first))});
+                               sformat("from {:.3f} {}", score_at(first), place_at(first))});
   for (const Json& entry : journal.history) {
     if (!journal.facts.contains("best") || entry["step"] != journal.facts["best"]["step"]) continue;
     const std::string score =
         part == "unseen" ? sformat("{} {:.3f}", title, score_at(entry)) : "accuracy " + percent(entry["accuracy"]);
     result.highlights.push_back({"Best step", dump_json(entry["step"]), score + ", on images that did not choose it"});
-    result.verdict +=
-        sformat(" Step {} generalized best ({} on images that did not choose it).", dump_json(entry["step"]), score);
+    result.verdict += sformat(" Of the trained steps, {} generalized best ({} on images that did not choose it).",
+                              dump_json(entry["step"]), score);
   }
 }
 
@@ -149,7 +159,7 @@ Cell accuracy_cell(const Json& entry) {
 
 Result report_finetune(const RunFolder& folder, const DividedData& data, const std::string& model, int64_t batch_size) {
   const Journal& journal = folder.journal();
-  Result result = {.title = "What does fine-tuning do to the classes that it sees, and to those that it does not?",
+  Result result = {.title = "What does fine-tuning do to the seen and the unseen classes?",
                    .notes = data.notes,
                    .run = {{"model", model}, {"data", data.all->catalog().source}}};
   result.run.update(journal.facts["run"]);
@@ -163,10 +173,10 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
     const Catalog& catalog = part->catalog();
     result.values[name] = {{"samples", catalog.size()}, {"classes", catalog.classes}};
     sizes.push_back(
-        sformat("{} {} in {}", name, counted(catalog.size(), "image"), counted(std::ssize(catalog.classes), "class")));
+        sformat("{} {} in {}", with_commas(catalog.size()), name, counted(std::ssize(catalog.classes), "class")));
   }
   result.subject =
-      sformat("{} on {}: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
+      sformat("{} on {}. Images: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
 
   Catalog lost = {.skipped = data.all->catalog().skipped};
   for (const auto& [name, reason] : journal.skipped) lost.skipped.push_back({name, reason});

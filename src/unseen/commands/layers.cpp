@@ -55,7 +55,10 @@ class LayersCommand final : public Command {
         return context.features(model, *data, {pooled_layers(model.info(), pooling_)});
       };
       const auto model = context.model(inputs_);
-      if (!against_.empty()) other = pass(*context.model({.model = against_}));
+      if (!against_.empty())
+        other = pass(
+            *context.model({.model = against_,
+                            .model_options = fs::is_regular_file(against_) ? inputs_.model_options : ModelOptions()}));
       features = pass(*model);
     } else {
       refuse_pass_options();

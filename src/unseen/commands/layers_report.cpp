@@ -166,10 +166,7 @@ Table choice_table(const std::vector<ScoredClasses>& parts, const Layers& layers
 void add_notes(const ScoredClasses& part, Strings& notes) {
   const char* unit = part.catalog.groups.empty() ? "images" : "groups";
   for (const IndexCurve& curve : part.scores.curves) {
-    if (curve.ceiling < 1) {
-      notes.push_back(sformat("With this --neighbours, perfect separation of the {} scores {:.3f}.",
-                              qualified(part, "classes"), curve.ceiling));
-    }
+    if (curve.ceiling < 1) notes.push_back(ceiling_note(qualified(part, "classes"), curve.ceiling));
     if (curve.left_out.empty()) continue;
     notes.push_back(sformat("Left out of the {} for having fewer than two {}: {}.", curve.title, unit,
                             listed(gathered(part.catalog.classes, curve.left_out), 20)));
@@ -228,6 +225,10 @@ Cell best_score(const Json& scores, const std::string& index) {
   const Json& layers = scores["layers"];
   return layer_score(
       *std::ranges::max_element(layers, {}, [&](const Json& layer) { return layer[index].get<double>(); }), index);
+}
+
+std::string ceiling_note(const std::string& classes, double ceiling) {
+  return sformat("With a fixed k, even perfect separation of the {} has a kNN index of only {:.3f}.", classes, ceiling);
 }
 
 std::string layer_tick(const std::string& name) {

@@ -27,6 +27,8 @@ Json score_values(const ScoredClasses& part, const std::vector<LayerFeatures>& l
 Cell layer_score(const Json& layer, const std::string& index);
 Cell best_score(const Json& scores, const std::string& index);
 
+std::string ceiling_note(const std::string& classes, double ceiling);
+
 /// A layer's name, short enough for an axis.
 std::string layer_tick(const std::string& name);
 

@@ -8,8 +8,8 @@ namespace {
 
 /// One use of `unseen finetune`.
 struct Run {
-  const StudyPlan::Entry& data;
-  const StudyPlan::Entry& model;
+  StudyPlan::Entry data;
+  StudyPlan::Entry model;
   int64_t seed;
   Json options;
 
@@ -19,7 +19,14 @@ struct Run {
   template <class Use>
   void invoke(const std::string& file, Use use) const {
     Invocation invocation("finetune");
-    for (const auto& [key, value] : options.items()) invocation.fields().set(key, value, file);
+    for (const auto& [key, value] : options.items()) {
+      if (!invocation.fields().has(key)) {
+        throw Error(
+            file, sformat("'{}' is not an option", key),
+            suggestion(key, invocation.fields().names()) + "`unseen finetune --help` lists those that a study takes");
+      }
+      invocation.fields().set(key, value, file);
+    }
     try {
       use(invocation);
     } catch (const Error& error) {
@@ -47,19 +54,17 @@ class StudyCommand final : public Command {
     fields.add("data", &data_, "Run only the data sets with these names");
     fields.add("seeds", &seeds_, "In place of the file's");
     fields.add("batch_size", &batch_size_, "Images in each update, in place of the file's");
-    fields.at("out").help = "Folder for the runs and the report, from which the study resumes; by default FILE's name";
+    fields.at("out").help =
+        "Folder for the runs and the report, from which the study resumes; by default FILE's name + -study";
   }
 
-  std::string usual_out() const override {
-    return fs::path(file_).stem().string() + (fs::path(file_).has_extension() ? "" : "-study");
-  }
+  std::string usual_out() const override { return fs::path(file_).stem().string() + "-study"; }
 
   Result run(Context& context) const override {
     StudyPlan plan(file_, root_.empty() ? fs::path(file_).parent_path() : fs::path(root_));
-    StudyPlan::keep(plan.models, models_, "--models");
-    StudyPlan::keep(plan.data_sets, data_, "--data");
     if (!seeds_.empty()) plan.seeds = parse_seeds(seeds_, "--seeds");
-    if (plan.seeds.empty()) plan.seeds = {static_cast<int64_t>(context.runtime.seed)};
+    if (plan.seeds.empty() || (seeds_.empty() && context.runtime.seed != 0))
+      plan.seeds = {static_cast<int64_t>(context.runtime.seed)};
     const std::vector<Run> runs = list_runs(plan, context);
     // A mistake in the last entry must not wait for hours of training to show.
     for (const Run& run : runs) {
@@ -70,8 +75,14 @@ class StudyCommand final : public Command {
     std::vector<DataRuns> study;
     Json records;
     Strings notes;
+    if (!models_.empty() || !data_.empty())
+      notes.emplace_back(
+          "This report is of a part of the study. Every finished run is kept, and running the whole study reports them "
+          "all.");
+    if (std::ranges::all_of(runs, [](const Run& run) { return run.options["steps"] == 0; }))
+      notes.emplace_back("The file gives no steps, so nothing was trained.");
     for (const Run& run : runs) {
-      if (study.empty() || study.back().data != run.data.name) study.push_back({run.data.name});
+      if (study.empty() || study.back().data != run.data.name) study.push_back({run.data.name, run.data.number});
       if (run.seed == plan.seeds.front()) study.back().models.push_back({run.model.name});
       run.invoke(file_, [&](Invocation& finetune) {
         const Result result = finetune.run(
@@ -93,7 +104,7 @@ class StudyCommand final : public Command {
   }
 
  private:
-  /// The flags that were given win over the file.
+  /// Flags that are not at their defaults win over the file.
   Json overrides(const Context& context) const {
     const auto values_of = [](PassOptions options) {
       Fields fields;
@@ -116,8 +127,8 @@ class StudyCommand final : public Command {
     if (plan.data_sets.size() * plan.models.size() * plan.seeds.size() > most_runs)
       throw Error(file_, sformat("it asks for more than {} runs", with_commas(most_runs)), "split the study");
     std::vector<Run> runs;
-    for (const StudyPlan::Entry& data : plan.data_sets) {
-      for (const StudyPlan::Entry& model : plan.models) {
+    for (const StudyPlan::Entry& data : StudyPlan::chosen(plan.data_sets, data_, "--data")) {
+      for (const StudyPlan::Entry& model : StudyPlan::chosen(plan.models, models_, "--models")) {
         for (const int64_t seed : plan.seeds) {
           Json options = plan.options_for(data, model);
           options.update(overrides(context));

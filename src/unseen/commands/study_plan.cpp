@@ -2,9 +2,10 @@
 
 #include <regex>
 
-#include "unseen/commands/context.h"
+#include "unseen/commands/divided_data.h"
 #include "unseen/core/format.h"
 #include "unseen/formats/toml.h"
+#include "unseen/metrics/separability.h"
 
 namespace unseen {
 namespace {
@@ -60,9 +61,27 @@ std::vector<StudyPlan::Entry> take_entries(Json& table, const std::string& key, 
     if (contains(entries | std::views::transform([](const auto& entry) { return folded(entry.folder); }),
                  folded(folder)))
       throw Error(file, sformat("two entries of '{}' are called '{}'", key, name), "give each a `name` of its own");
-    entries.push_back({name, printable(folder), options});
+    entries.push_back({name, printable(folder), options, std::ssize(entries) + 1});
   }
   return entries;
+}
+
+/// Models that were scored on other images, or in another way, could not be compared.
+void require_comparable(const StudyPlan::Entry& model, const fs::path& file) {
+  Fields shared;
+  DataOptions data;
+  HoldOut hold_out;
+  SeparabilityOptions scoring;
+  data.describe(shared);
+  hold_out.describe(shared);
+  scoring.describe(shared);
+  for (const auto& [key, value] : model.options.items()) {
+    if (!shared.has(key) && key != "data" && key != "protocol") continue;
+    throw Error(file,
+                sformat("the model '{}' has its own '{}', so its scores could not be compared with the others'",
+                        model.name, key),
+                "set it at the top of the file, or with a data set");
+  }
 }
 
 }  // namespace
@@ -82,6 +101,7 @@ Indices parse_seeds(const Strings& typed, const std::string& where) {
 StudyPlan::StudyPlan(const fs::path& file, const fs::path& root) {
   Json table = read_toml(file);
   models = take_entries(table, "models", "model", file, root);
+  for (const Entry& model : models) require_comparable(model, file);
   data_sets = take_entries(table, "data", "data", file, root);
   common = tidied(table, file, root);
   Strings typed;
@@ -94,7 +114,8 @@ StudyPlan::StudyPlan(const fs::path& file, const fs::path& root) {
   seeds = parse_seeds(typed, file);
 }
 
-void StudyPlan::keep(std::vector<Entry>& entries, const Strings& named, const std::string& option) {
+std::vector<StudyPlan::Entry> StudyPlan::chosen(const std::vector<Entry>& entries, const Strings& named,
+                                                const std::string& option) {
   Strings names(entries.size());
   std::ranges::transform(entries, names.begin(), &Entry::name);
   Indices kept;
@@ -105,12 +126,19 @@ void StudyPlan::keep(std::vector<Entry>& entries, const Strings& named, const st
                   suggestion(name, names) + "it has " + listed(names, 30));
     if (!contains(kept, found)) kept.push_back(found);
   }
-  if (!named.empty()) entries = gathered(entries, kept);
+  return named.empty() ? entries : gathered(entries, kept);
 }
 
 Json StudyPlan::options_for(const Entry& data, const Entry& model) const {
-  Json options = {{"steps", 0}};
-  for (const Json* more : {&common, &data.options, &model.options}) options.update(*more);
+  const auto merged = [&](const Entry& of) {
+    Json options = {{"steps", 0}};
+    for (const Json* more : {&common, &data.options, &of.options}) options.update(*more);
+    return options;
+  };
+  Json options = merged(model);
+  if (options["steps"] == 0 &&
+      std::ranges::any_of(models, [&](const Entry& other) { return merged(other)["steps"] != 0; }))
+    options["as_trained"] = true;
   return options;
 }
 

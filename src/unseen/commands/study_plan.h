@@ -16,15 +16,17 @@ struct StudyPlan {
     std::string name;
     std::string folder;  ///< The name, made safe.
     Json options;        ///< Of `unseen finetune`.
+    int64_t number = 0;  ///< Its place in the file, from 1.
   };
 
   /// Relative paths start from `root`.
   StudyPlan(const fs::path& file, const fs::path& root);
 
-  /// Leaves only the `named` entries, unless there are none.
-  static void keep(std::vector<Entry>& entries, const Strings& named, const std::string& option);
+  /// The `named` entries, or all if none is named.
+  static std::vector<Entry> chosen(const std::vector<Entry>& entries, const Strings& named, const std::string& option);
 
-  /// A model's own options win over the data set's, and those over the common ones.
+  /// A model's own options win over the data set's, and those over the common ones. A model that is not
+  /// trained is scored on the same images as any that is.
   Json options_for(const Entry& data, const Entry& model) const;
 
   Json common;

@@ -71,14 +71,10 @@ Json values_of(const Cell& cell) {
 /// The tables and charts of one data set.
 class DataReport {
  public:
-  DataReport(const DataRuns& runs, int64_t number) : data_(runs.data), models_(runs.models), number_(number) {
+  explicit DataReport(const DataRuns& runs) : data_(runs.data), models_(runs.models), number_(runs.number) {
     const Json& first = history_of(models_.front())[0];
-    const auto all_have = [&](const std::string& part) {
-      return std::ranges::all_of(models_,
-                                 [&](const ModelRuns& model) { return !history_of(model)[0][part].is_null(); });
-    };
-    part_ = all_have("unseen") ? "unseen" : "seen";
-    parts_ = part_ == "seen" ? Strings{"seen"} : all_have("seen") ? Strings{"seen", "unseen"} : Strings{"unseen"};
+    std::erase_if(parts_, [&](const std::string& part) { return first[part].is_null(); });
+    part_ = parts_.back();
     index_ = separability_index(first[part_]["ranked_by"]);
     ranking_ = first_indices(std::ssize(models_));
     std::ranges::stable_sort(ranking_, std::greater(), [&](int64_t i) { return ranked(i).best.value.get<double>(); });
@@ -134,6 +130,8 @@ class DataReport {
     std::string text =
         sformat("On {}, {} separates the {} best ({} {:.3f} at {})", data_, models_[ranking_.front()].model, classes(),
                 index_.title, best.best.value.get<double>(), best.best_layer);
+    if (!beats_chance())
+      return sformat("On {}, no model separates the {} clearly better than chance.", data_, classes());
     Strings close;
     for (const int64_t i : std::span(ranking_).subspan(1)) {
       if (ranked(i).best.interval.value_or(Interval()).high >= best.best.interval.value_or(Interval()).low)
@@ -150,7 +148,7 @@ class DataReport {
 
   Highlight highlight() const {
     const Curve best = ranked(ranking_.front());
-    return {"Best on " + data_, models_[ranking_.front()].model,
+    return {"Best on " + data_, beats_chance() ? models_[ranking_.front()].model : "none",
             sformat("{} {:.3f} at {}", index_.title, best.best.value.get<double>(), best.best_layer)};
   }
 
@@ -169,6 +167,10 @@ class DataReport {
  private:
   Curve ranked(int64_t model) const { return {models_[model], last_of(models_[model]), part_, index_.name}; }
   std::string classes() const { return part_ == "unseen" ? "unseen classes" : "classes"; }
+  bool beats_chance() const {
+    return std::ranges::any_of(models_[ranking_.front()].runs,
+                               [&](const Json& run) { return run["history"].back()[part_]["beats_chance"] == true; });
+  }
   bool all_have_accuracy() const {
     return std::ranges::none_of(models_, [](const ModelRuns& model) { return accuracy_of(model).value.is_null(); });
   }
@@ -235,7 +237,7 @@ class DataReport {
   const std::vector<ModelRuns>& models_;
   int64_t number_;
   std::string part_;  ///< The classes by which models are ranked.
-  Strings parts_;
+  Strings parts_ = {"seen", "unseen"};
   IndexInfo index_;
   Indices ranking_;
 };
@@ -248,8 +250,8 @@ Result report_study(const std::vector<DataRuns>& study, const Indices& seeds) {
                                       counted(std::ssize(study), "data set"), counted(std::ssize(seeds), "seed")),
                    .values = {{"seeds", seeds}}};
   Strings verdicts;
-  for (int64_t number = 1; const DataRuns& runs : study) {
-    const DataReport report(runs, number++);
+  for (const DataRuns& runs : study) {
+    const DataReport report(runs);
     result.values["data"].push_back(report.values());
     result.sections.push_back(report.section());
     result.highlights.push_back(report.highlight());

@@ -15,6 +15,7 @@ struct ModelRuns {
 
 struct DataRuns {
   std::string data;
+  int64_t number = 0;  ///< Its place in the study's file, from 1.
   std::vector<ModelRuns> models;
 };
 

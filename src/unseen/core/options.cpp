@@ -88,9 +88,6 @@ Field& Fields::at(const std::string& name) {
 }
 
 void Fields::set(const std::string& key, const Json& value, const std::string& where) {
-  if (!has(option_name(key))) {
-    throw Error(where, sformat("'{}' is not an option", key), suggestion(key, names()) + "--help lists the options");
-  }
   const auto assign = [&]<class T>(T* target) {
     const auto require = [&](bool fits, const char* kind) {
       if (!fits)
@@ -109,7 +106,7 @@ void Fields::set(const std::string& key, const Json& value, const std::string& w
       value.get_to(*target);
     }
   };
-  std::visit(assign, at(option_name(key)).target);
+  std::visit(assign, at(key).target);
 }
 
 void Fields::validate() const {

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linear.h>
 
 #include "unseen/ops/cost.h"
 
@@ -11,6 +12,17 @@ namespace {
 std::vector<at::Tensor> tensors_of(const Affine& kernel, const std::optional<BatchNorm>& norm) {
   if (!norm) return {kernel.weight, kernel.bias};
   return {kernel.weight, kernel.bias, norm->weight, norm->bias, norm->mean, norm->variance};
+}
+
+at::Tensor convolve(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias,
+                    const ConvGeometry& geometry) {
+  const auto& [stride, padding, groups, dilation] = geometry;
+  // Filters as large as the input, such as VGG's 100 million weights, cost more to reorder than to multiply.
+  if (padding == 0 && dilation == 1 && filters.sizes().slice(1) == x.sizes().slice(1))
+    return at::linear(x.flatten(1), filters.flatten(1).to(x.scalar_type()), bias).view({x.size(0), -1, 1, 1});
+  const at::Tensor laid_out =
+      filters.to(x.scalar_type(), /*non_blocking=*/false, /*copy=*/false, at::MemoryFormat::ChannelsLast);
+  return at::conv2d(x, laid_out, bias, stride, padding, dilation, groups);
 }
 
 }  // namespace
@@ -46,10 +58,10 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
     });
     return onednn::conv(cast(x), weight, bias, geometry_, activation, cast(residual));
   }
-  const at::Tensor y = at::conv2d(cast(x), cast(filters()), cast(kernel_.bias), geometry_.stride, geometry_.padding,
-                                  geometry_.dilation, geometry_.groups);
+  const at::Tensor y = convolve(cast(x), filters(), cast(kernel_.bias), geometry_);
   if (norm_) return (*norm_)(y, activation, cast(residual));
-  return activate(residual.defined() ? y + cast(residual) : y, activation);
+  const at::Tensor sum = residual.defined() ? y + cast(residual) : y;
+  return activation == Activation::relu ? sum.relu_() : activate(sum, activation);
 }
 
 int64_t Conv::output_size(int64_t input_size) const {

@@ -3,12 +3,22 @@
 #include <cmath>
 #include <numbers>
 
+#include "unseen/core/error.h"
+#include "unseen/core/format.h"
 #include "unseen/data/augmentation.h"
 
 namespace unseen {
 
+namespace {
+
+// The journal of a run must fit in the header of one safetensors file.
+constexpr int64_t most_steps = 1'000'000;
+constexpr int64_t most_measurements = 1000;
+
+}  // namespace
+
 void TrainOptions::describe(Fields& fields) {
-  fields.add("steps", &steps, "Updates of the weights; 0 only measures").between(0, 2'000'000);
+  fields.add("steps", &steps, "Updates of the weights; 0 only measures").between(0, most_steps);
   fields.add("batch_size", &batch_size, "Images in each update").between(1, 65536);
   fields.add("micro_batch", &micro_batch, "Add up a batch's gradients from parts of this size, to save memory");
   fields.add("optimizer", &optimizer, "What updates the weights").one_of({"adamw", "sgd"});
@@ -21,11 +31,19 @@ void TrainOptions::describe(Fields& fields) {
   fields.add("augment", &augment, "Random changes to training images; by default crop").one_of(augmentation_names());
   fields.add("freeze", &freeze, "Keep the network fixed up to this layer; 'embedding' trains only the head")
       .shown_as("LAYER");
-  fields.add("every", &every, "Steps between measurements").between(1, 2'000'000);
+  fields.add("every", &every, "Steps between measurements").between(1, most_steps);
+}
+
+void TrainOptions::validate() const {
+  if (momentum == 1) throw Error("--momentum", "at 1 no gradient is ever forgotten", "give less, such as 0.9");
+  if (steps > every * most_measurements) {
+    throw Error("--every", sformat("the run would be measured over {} times", with_commas(most_measurements)),
+                sformat("give {} or more", (steps + most_measurements - 1) / most_measurements));
+  }
 }
 
 double TrainOptions::learning_rate(int64_t done) const {
-  const double highest = lr > 0 ? lr : optimizer == "sgd" ? 0.01 : 1e-4;
+  const double highest = highest_rate();
   const double rising = std::round(warmup * steps);
   if (done < rising) return highest * done / rising;
   const double progress = (done - rising) / (steps - rising);

@@ -22,7 +22,10 @@ struct TrainOptions {
   int64_t every = 100;
 
   void describe(Fields& fields);
+  /// Throws for what the limits of single options let through.
+  void validate() const;
 
+  double highest_rate() const { return lr > 0 ? lr : optimizer == "sgd" ? 0.01 : 1e-4; }
   /// For the update that follows `done` earlier ones.
   double learning_rate(int64_t done) const;
 };

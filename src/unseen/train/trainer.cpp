@@ -44,17 +44,19 @@ struct Gradient {
   double share = 0;  ///< Of the batch that could be read, and by which the gradients are therefore too small.
 };
 
-Gradient accumulate(Trainer& trainer, Journal& journal) {
+/// If no image of a step can be read, a further `attempt` draws others from beyond the end of the run.
+Gradient accumulate(Trainer& trainer, Journal& journal, int64_t attempt = 0) {
   const int64_t whole = trainer.options.batch_size;
   const int64_t part = part_size(trainer);
   const c10::AutoGradMode recorded(true);
   const ops::PrecisionScope precision(trainer.precision);
   const ops::TrainingScope training(Random(trainer.runtime.seed, sformat("step {}", journal.step())));
+  const int64_t start = (journal.step() + attempt * trainer.options.steps) * whole;
   Gradient total;
   for (int64_t first = 0; first < whole; first += part) {
     std::vector<Batch> batches;
     for (Stream& stream : trainer.streams) {
-      batches.push_back(stream.draw(journal.step() * whole + first, std::min(part, whole - first), trainer.runtime));
+      batches.push_back(stream.draw(start + first, std::min(part, whole - first), trainer.runtime));
       for (const Skipped& sample : batches.back().skipped) journal.skipped[sample.name] = sample.reason;
     }
     if (std::ranges::any_of(batches, [](const Batch& batch) { return batch.rows.empty(); })) continue;
@@ -64,9 +66,11 @@ Gradient accumulate(Trainer& trainer, Journal& journal) {
     total = {total.loss + loss.item<double>(), total.share + share};
   }
   if (total.share > 0) return {total.loss / total.share, total.share};
+  constexpr int64_t most_attempts = 100;
+  if (attempt < most_attempts) return accumulate(trainer, journal, attempt + 1);
   const auto& [name, reason] = *journal.skipped.begin();
-  throw Error("", sformat("no image of step {} can be read; {}: {}", journal.step() + 1, name, reason),
-              "mend or remove the damaged files");
+  throw Error("", sformat("hardly any training image can be read; {}: {}", name, reason),
+              "restore the files, and run this again");
 }
 
 Error divergence(const RunFolder& folder, int64_t step, const std::string& what) {
