@@ -22,7 +22,7 @@ def main() -> None:
         start = time.perf_counter()
         with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
             loss = torch.nn.functional.cross_entropy(model(pixels).logits, labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -20,7 +20,7 @@ from safetensors.torch import save_file
 REFERENCE = [sys.executable, str(ROOT / "bench/reference_training.py")]
 KEEP_FREED_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**40}"]
 CLASSES = 4
-DINOV2_SMALL = {"hidden_size": 384, "num_attention_heads": 6}
+DINOV2_SMALL: dict[str, object] = {"hidden_size": 384, "num_attention_heads": 6}
 MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "ViT-B": ("vit", {}),
     "DeiT-S": ("deit", {**DINOV2_SMALL, "intermediate_size": 1536}),
@@ -46,7 +46,7 @@ def save_model(kind: str, settings: dict[str, object], folder: Path) -> None:
         (folder / "config.json").write_text(json.dumps(config))
         return
     described = transformers.AutoConfig.for_model(kind, num_labels=CLASSES, **settings)
-    transformers.AutoModelForImageClassification.from_config(described).save_pretrained(folder)  # type: ignore[no-untyped-call]
+    transformers.AutoModelForImageClassification.from_config(described).save_pretrained(folder)
     transformers.ViTImageProcessor().save_pretrained(folder)
 
 
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="the table gives the median")
     options = parser.parse_args()
 
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     print(f"{describe_machine()}\n")
     print("| Model | Images/s | PyTorch, bf16 autocast | Our speed-up | PyTorch, fp32 | Our speed-up |")
     print("|---|--:|--:|--:|--:|--:|", flush=True)

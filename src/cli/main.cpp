@@ -1,10 +1,10 @@
 #include <ATen/Parallel.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <iostream>
 
+#include "cli/allocator.h"
 #include "cli/arguments.h"
 #include "cli/progress_line.h"
 #include "unseen/core/embedded.h"
@@ -19,11 +19,7 @@ namespace {
 void prepare_process() {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { stop_requested = true; });
   std::signal(SIGPIPE, SIG_IGN);  // A closed pipe must not stop --out from being written.
-  // Freed activations are kept for the next batch, so that their pages do not fault again.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
-  mallopt(M_TOP_PAD, 64 << 20);
-
+  keep_freed_memory();
   at::set_num_threads(1);  // Runtime::for_each provides the parallelism.
 }
 

@@ -104,6 +104,15 @@ TEST_P(FastPath, Conv) {
   expect_agreement([&] { return conv(x, activation(), residual.clone()); });
 }
 
+TEST_P(FastPath, DepthwiseConv) {
+  const int64_t channels = between(2, 40);
+  const int64_t side = 2 * between(0, 3) + 1;
+  const Affine kernel = {at::randn({channels, 1, side, side}), at::randn({channels})};
+  const Conv conv(kernel, {.padding = side / 2, .groups = channels});
+  const at::Tensor x = at::randn({between(1, 3), channels, between(1, 12), between(1, 12)});
+  expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return conv(x); });
+}
+
 TEST_P(FastPath, LayerNorm) {
   const int64_t width = between(4, 200);
   const LayerNorm norm = {at::randn({width}), at::randn({width}), 1e-6};
@@ -158,6 +167,8 @@ TEST_P(FastPath, Pooling) {
   const at::Tensor x = at::randn({between(1, 3), between(8, 70), between(1, 12), between(1, 12)});
   expect_agreement([&] { return max_pool(x.to(operand_type())); });
   expect_agreement([&] { return mean_positions(as_positions(x.to(operand_type()))); });
+  const int64_t side = 2 * between(1, 2) + 1;
+  expect_same_gradients({x}, [&] { return pool_difference(x, side); });
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, FastPath, testing::Range(0, 12));

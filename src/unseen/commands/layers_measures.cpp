@@ -79,7 +79,8 @@ void add_measures(const Features& features, const ScoredClasses& part, const Str
   std::vector<MeasureInfo> measures;
   Strings names;
   for (const MeasureInfo& measure : layer_measures()) {
-    if (!contains(chosen, measure.name) && !(takes_all && (has_labels || !measure.needs_labels))) continue;
+    const bool is_implied = takes_all && (has_labels || !measure.needs_labels);
+    if (!is_implied && !contains(chosen, measure.name)) continue;
     measures.push_back(measure);
     names.push_back(measure.name);
   }
@@ -156,8 +157,9 @@ Result report_unlabelled(const Features& features, const ScoredClasses& part, co
   Strings findings;
   for (const MeasureInfo& measure : layer_measures()) {
     const Json& layers = result.values["layers"];
-    const Json& peak = *std::max_element(layers.begin(), layers.end(), [&](const Json& a, const Json& b) {
-      return a.value(measure.name, Json()) < b.value(measure.name, Json());
+    const Json& peak = *std::ranges::max_element(layers, {}, [&](const Json& layer) {
+      const Json value = layer.value(measure.name, Json());
+      return value.is_null() ? -HUGE_VAL : value.get<double>();
     });
     if (peak.value(measure.name, Json()).is_null()) continue;
     const std::string value = sformat("{:.1f}", peak[measure.name].get<double>());

@@ -1,5 +1,7 @@
 #include "unseen/metrics/cka.h"
 
+#include <cmath>
+
 #include "unseen/core/random.h"
 #include "unseen/ops/matmul.h"
 
@@ -24,7 +26,7 @@ at::Tensor linear_cka(const std::vector<at::Tensor>& layers, const Runtime& runt
   const int64_t count = std::ssize(layers);
   Indices order = first_indices(layers.front().size(0));
   at::Tensor hsic = at::empty({count, count}, at::kDouble).zero_();
-  if (order.size() < 4) return hsic / hsic;
+  if (order.size() < 4) return hsic.fill_(NAN);
   Random(runtime.seed, "cka").shuffle(order);
   for (const at::Tensor& rows : to_tensor(order).tensor_split((std::ssize(order) + most_rows - 1) / most_rows)) {
     const at::Tensor grams = at::empty({count, rows.numel() * rows.numel()}, at::kFloat);

@@ -47,8 +47,7 @@ double intrinsic_dimension(const at::Tensor& x) {
   Indices nearest(candidates);
   double total = 0;
   ops::DistanceBank(points).for_each(points, [&](int64_t query, std::span<const float> row, float /*offset*/) {
-    std::partial_sort_copy(all.begin(), all.end(), nearest.begin(), nearest.end(),
-                           [&](int64_t a, int64_t b) { return row[a] < row[b]; });
+    std::ranges::partial_sort_copy(all, nearest, [&](int64_t a, int64_t b) { return row[a] < row[b]; });
     const at::Tensor offsets = distinct.index_select(0, to_tensor(nearest)).to(at::kDouble).sub_(distinct[query]);
     std::vector<double> squares = to_vector<double>(offsets.square_().sum(1));
     std::erase(squares, 0);

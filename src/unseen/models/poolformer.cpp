@@ -1,6 +1,4 @@
 // PoolFormer: Yu et al. 2022, "MetaFormer Is Actually What You Need for Vision", arXiv:2111.11418.
-#include <ATen/ops/avg_pool2d.h>
-
 #include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/pool.h"
@@ -24,13 +22,10 @@ Stages::Step load_block(const Config& config, const Weights& w, int64_t width, d
           drop_rate](const at::Tensor& x) {
     const at::Tensor normed = [&] {
       const ops::PrecisionScope exact(ops::Precision::fp32);  // What follows is a difference of near-equal numbers.
-      return norm1(x);
+      // That difference is linear, so the norm can apply the layer scale.
+      return mix_gain.defined() ? ops::GroupNorm{norm1.weight * mix_gain, norm1.bias * mix_gain}(x) : norm1(x);
     }();
-    const at::Tensor around =
-        at::avg_pool2d(normed, window, /*stride=*/1, window / 2, /*ceil_mode=*/false, /*count_include_pad=*/false);
-    const at::Tensor branch = ops::drop_path(around - normed, drop_rate);
-    const at::Tensor mixed =
-        mix_gain.defined() ? x.to(at::kFloat).addcmul(branch, mix_gain.view({-1, 1, 1})) : x + branch;
+    const at::Tensor mixed = x + ops::drop_path(ops::pool_difference(normed, window), drop_rate);
     return ops::as_map(contract(expand(ops::as_grid(norm2(mixed)), activation), /*residual=*/ops::as_grid(mixed)));
   };
 }

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace unseen::cli {
+
+/// Keeps the memory of freed tensors for the next ones, so that its pages do not fault again.
+void keep_freed_memory();
+
+}  // namespace unseen::cli
