@@ -83,6 +83,8 @@ def test_no_best_layer_is_named_at_chance(vit, data, tmp_path):
 def test_the_best_step_is_chosen_on_images_that_no_score_uses(vit, data, tmp_path):
     result = run("finetune", vit, data, *SHORT, "--every", 1, "--lr", 0.02, "--keep-best", "--out", tmp_path)
     assert (result["unseen"]["samples"], result["choosing"]["samples"]) == (20, 20)
+    paths = [row["path"] for row in read_csv(tmp_path / "samples.csv")]
+    assert len(paths) == len(set(paths)) == 100
     best = max(result["history"][1:], key=lambda entry: entry["choosing_score"])
     assert result["best"]["step"] == best["step"]
     layers = run("layers", tmp_path / "best", data, "--classes", "ant,bee,cat", "--precision", "fp32")["layers"]

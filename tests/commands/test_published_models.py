@@ -1,8 +1,13 @@
 """Real checkpoints on real photographs, against the libraries that they were published for."""
 
+import json
+
 import pytest
 import torch
-from oracles import Published
+import transformers
+from gradients import LABELS, ONE_STEP, RELU_TOLERANCE, assert_moved_by_gradients, backward, reopen
+from oracles import Published, open_rgb
+from safetensors.torch import save_file
 from support import dump_pixels, read_csv, relative_error, run
 
 MODELS = ["google/vit-base-patch16-224", "facebook/dinov2-small", "microsoft/resnet-50", "timm/resnet18.a1_in1k"]
@@ -30,6 +35,36 @@ def test_layers_match_on_the_same_input_and_from_files(name, real_data, features
     print(f"{name}: relative error {error:.1e}, cosine {cosine:.6f}")
     assert error < 1e-4
     assert cosine > 0.999
+
+
+@pytest.mark.parametrize("name", MODELS + MORE)
+def test_the_gradients_of_one_step_match(name, real_data, tmp_path):
+    photos = iter(sorted(real_data("imagenet-sample").glob("*/*")))
+    for folder in (tmp_path / "data" / split / label for split in ("train", "test") for label in LABELS.values()):
+        folder.mkdir(parents=True)
+        for i in range(2):
+            open_rgb(next(photos)).resize((224, 224)).save(folder / f"{i}.png")
+    torch.manual_seed(0)
+    if name.startswith("timm/"):
+        model = Published(name).model
+        model.reset_classifier(3)
+        save_file(model.state_dict(), tmp_path / "model.safetensors")
+        config = {"architecture": model.pretrained_cfg["architecture"], "label_names": list(LABELS.values())}
+        (tmp_path / "config.json").write_text(json.dumps(config))
+    else:
+        model = transformers.AutoModelForImageClassification.from_pretrained(
+            name, id2label=LABELS, ignore_mismatched_sizes=True, **({"drop_path_rate": 0.0} if "swin" in name else {})
+        )
+        model.save_pretrained(tmp_path)
+    recipe = ("--size", 224, "--mean", 0.5, "--std", 0.5, "--lr", 0.01, "--batch-size", 6)
+    result = run("finetune", tmp_path, tmp_path / "data", *ONE_STEP, *recipe, "--out", tmp_path / "out")
+
+    images = [open_rgb(path) for path in sorted(tmp_path.glob("data/train/*/*"))]
+    pixels = transformers.ViTImageProcessor()(images, return_tensors="pt").pixel_values
+    assert result["losses"] == pytest.approx([backward(model, pixels)], rel=1e-4)
+    tuned = reopen(tmp_path / "out/model")
+    tolerance = RELU_TOLERANCE if "resnet" in name else 1e-3
+    assert_moved_by_gradients(model, getattr(tuned, "timm_model", tuned).state_dict(), tolerance, rate=0.01)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "dinov2" not in name])

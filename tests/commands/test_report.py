@@ -49,6 +49,19 @@ def open_report(browser, tmp_path):
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [copy.as_uri()]
 
 
+def test_finetune_report(open_report):
+    page, result = open_report("finetune", "--steps", 2, "--every", 1)
+    assert page.locator("figure").count() == 8
+    assert page.locator("table").first.locator("tbody tr").count() == len(result["history"])
+
+
+def test_further_measures_in_the_report(open_report):
+    page, _ = open_report("layers", "--measures", "all")
+    assert {"logme", "dimension", "cka"} < {
+        figure.get_attribute("data-name") for figure in page.locator("figure").all()
+    }
+
+
 def test_layers_report(open_report):
     page, result = open_report("layers")
     assert page.locator("polygon").count() == 3

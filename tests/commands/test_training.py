@@ -4,15 +4,10 @@ import pytest
 import torch
 import transformers
 from cases import CASES, TIMM, build, build_timm
+from gradients import LABELS, ONE_STEP, RELU_TOLERANCE, WHOLE_BATCH, assert_moved_by_gradients, backward, reopen
 from oracles import open_rgb, timm_layers, transformers_layers
 from support import read_tensors, relative_error, run, write_images
 
-LABELS = {0: "dog", 1: "cat", 2: "bird"}
-TARGETS = torch.tensor([2] * 4 + [1] * 4 + [0] * 4)
-# A batch is then the whole training set, as it is, and its order does not matter.
-WHOLE_BATCH = ("--batch-size", 12, "--augment", "none", "--precision", "fp32", "--restarts", 1)
-# One such step moves each weight by its gradient.
-ONE_STEP = (*WHOLE_BATCH, "--steps", 1, "--optimizer", "sgd", "--lr", 1, "--clip", 0)
 CLASSIFIERS = [case for case, (kind, _) in CASES.items() if "Classification" in kind]
 
 
@@ -33,34 +28,6 @@ def build_undropped(case, folder, data):
     ).pixel_values
 
 
-def reopen(folder):
-    model, report = transformers.AutoModelForImageClassification.from_pretrained(folder, output_loading_info=True)
-    assert not any(report.values()), report
-    return model
-
-
-@torch.enable_grad()
-def backward(model, pixels):
-    # Without hidden states, transformers cannot run a CvT that has no class token.
-    asked = {"output_hidden_states": True} if hasattr(model, "config") else {}
-    output = model.train()(pixels, **asked)
-    loss = torch.nn.functional.cross_entropy(getattr(output, "logits", output), TARGETS)
-    loss.backward()
-    return loss.item()
-
-
-def assert_moved_by_gradients(model, after, tolerance=1e-3, rate=1):
-    parameters = dict(model.named_parameters())
-    largest = max(float(p.grad.norm()) for p in parameters.values() if p.grad is not None)
-    for name, expected in model.state_dict().items():
-        if name in parameters:
-            gradient = parameters[name].grad if parameters[name].grad is not None else torch.zeros_like(expected)
-            rounding = 2e-7 * expected.norm() / rate + 1e-6 * largest
-            assert ((expected - after[name]) / rate - gradient).norm() <= tolerance * gradient.norm() + rounding, name
-        elif "running" in name:
-            assert relative_error(after[name], expected) < 1e-4, name
-
-
 @pytest.mark.parametrize("case", CLASSIFIERS)
 def test_the_gradients_of_one_step(case, data, tmp_path):
     model, pixels = build_undropped(case, tmp_path / "start", data)
@@ -74,8 +41,7 @@ def test_the_gradients_of_one_step_in_timm(architecture, data, features, tmp_pat
     model, pixels = build_timm(architecture, tmp_path, data / "train")
     run("finetune", tmp_path, data, *ONE_STEP, "--lr", 1e-3, "--out", tmp_path / "out")
     backward(model, pixels)
-    # In these large networks rounding flips a ReLU, which moves PyTorch's own gradients by 1% between memory formats.
-    tolerance = 1e-3 if "patch" in architecture else 5e-2
+    tolerance = 1e-3 if "patch" in architecture else RELU_TOLERANCE
     tuned = reopen(tmp_path / "out/model").timm_model
     assert_moved_by_gradients(model, tuned.state_dict(), tolerance, rate=1e-3)
     ours = features(tmp_path / "out/model", data / "train")

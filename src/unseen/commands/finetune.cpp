@@ -187,7 +187,7 @@ class FinetuneCommand final : public Command {
 }  // namespace
 
 CommandInfo finetune_command() {
-  Strings files = {"history.csv", "layers.csv", "skipped.csv", "charts/loss.svg", "charts/accuracy.svg"};
+  Strings files = {"history.csv", "layers.csv", "samples.csv", "skipped.csv", "charts/loss.svg", "charts/accuracy.svg"};
   for (const IndexInfo& index : separability_indices())
     files.insert(files.end(), {"charts/steps-" + index.name + ".svg", "charts/layers-" + index.name + ".svg"});
   return {.name = "finetune",

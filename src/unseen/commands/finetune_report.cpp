@@ -164,6 +164,7 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
                    .run = {{"model", model}, {"data", data.all->catalog().source}}};
   result.run.update(journal.facts["run"]);
   Strings sizes;
+  Table samples = {.id = "samples", .reach = Reach::nowhere, .columns = {{"path"}, {"class"}, {"part"}}};
   for (const auto& [name, part] : {std::pair{"train", data.train.get()},
                                    {"seen", data.seen.get()},
                                    {"unseen", data.unseen.get()},
@@ -171,6 +172,8 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
     result.values[name] = nullptr;
     if (part == nullptr) continue;
     const Catalog& catalog = part->catalog();
+    for (int64_t row = 0; row < catalog.size(); ++row)
+      samples.rows.push_back({{catalog.names[row]}, {catalog.classes[catalog.labels[row]]}, {name}});
     result.values[name] = {{"samples", catalog.size()}, {"classes", catalog.classes}};
     sizes.push_back(
         sformat("{} {} in {}", with_commas(catalog.size()), name, counted(std::ssize(catalog.classes), "class")));
@@ -204,7 +207,8 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
       result.verdict += sformat(" The model is in {}.", folder.last_model().string());
   }
   result.sections.push_back(depth_section(journal.history));
-  result.sections.push_back({"Every measurement", "", {history_table(journal.history), layer_table(journal.history)}});
+  result.sections.push_back(
+      {"Every measurement", "", {history_table(journal.history), layer_table(journal.history), samples}});
   result.sections.push_back(skipped_section(lost));
   return result;
 }

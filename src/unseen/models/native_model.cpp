@@ -36,7 +36,7 @@ void NativeModel::copy_to(c10::Device device) {
 }
 
 void NativeModel::make_trainable(const std::string& frozen_layer) {
-  for (const auto& [key, tensor] : tensors()) {
+  for (auto& [key, tensor] : parts_.tensors) {
     tensor.requires_grad_(!key.ends_with("running_mean") && !key.ends_with("running_var"));
   }
   if (frozen_layer.empty()) return;

@@ -74,7 +74,7 @@ at::Tensor attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor&
         .flatten(2);
   }
   const Tensors inputs = {q, k, v, bias};
-  const at::Tensor mixed = at::empty(q.sizes(), q.scalar_type());
+  at::Tensor mixed = at::empty(q.sizes(), q.scalar_type());
   for_slices(batch * heads, [&](int64_t first, int64_t parts) {
     kernels::attention(job_of(inputs, heads, scale, first, parts), tokens_of(mixed));
   });

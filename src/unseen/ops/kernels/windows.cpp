@@ -30,12 +30,12 @@ void pool_difference(const Window& window, const float* x, bool transposed, floa
   const int64_t channels = window.channels;
   const int64_t stride = window.width * channels;
   std::vector<float> columns(stride);  // The means down the window, for one row.
-  const auto weigh = [&](const float* from, int64_t step, int64_t centre, int64_t length, int64_t count, float* to)
+  const auto weigh = [&](const float* from, int64_t step, int64_t position, int64_t length, int64_t values, float* to)
                          HWY_ATTR {
-                           const Span span(centre, window.side, length);
+                           const Span span(position, window.side, length);
                            for (int64_t other = span.first; other < span.end; ++other) {
                              const float share = transposed ? Span(other, window.side, length).share() : span.share();
-                             for_lanes(count, [=, line = from + other * step](auto d, int64_t i) HWY_ATTR {
+                             for_lanes(values, [=, line = from + other * step](auto d, int64_t i) HWY_ATTR {
                                store(d, hn::MulAdd(load(d, line + i), hn::Set(d, share), load(d, to + i)), to + i);
                              });
                            }
