@@ -23,7 +23,7 @@ CLASSES = 4
 DINOV2_SMALL: dict[str, object] = {"hidden_size": 384, "num_attention_heads": 6}
 MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "ViT-B": ("vit", {}),
-    "DeiT-S": ("deit", {**DINOV2_SMALL, "intermediate_size": 1536}),
+    "DeiT-S": ("deit", {**DINOV2_SMALL, "architectures": ["DeiTForImageClassification"], "intermediate_size": 1536}),
     "DINOv2-S": ("dinov2", DINOV2_SMALL),
     "Swin-T": ("swin", {}),
     "PVT-Tiny": ("pvt", {}),
@@ -65,7 +65,8 @@ def compare(name: str, scratch: Path, options: argparse.Namespace) -> None:
             result = json.loads(measure([*ours, "--out", f"{folder}/run{turn}"]).output)
             rates["unseen"].append(result["run"]["images_per_second"])
             for stack, command in peers.items():
-                rates[stack].append(float(measure(command).output))
+                if stack != "fp32" or turn == 0:  # Which takes minutes.
+                    rates[stack].append(float(measure(command).output))
     rate = {stack: statistics.median(values) for stack, values in rates.items()}
     cells = [
         f"{rate[peer]:.1f} | {rate['unseen'] / rate[peer]:.2f}x" if peer in rate else " | " for peer in ("bf16", "fp32")
@@ -77,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--batch-size", type=int, default=32)
-    parser.add_argument("--steps", type=int, default=5, help="each rate is from the median step")
+    parser.add_argument("--steps", type=int, default=6, help="each rate is from the median step after the first")
     parser.add_argument("--precision", default="bf16", help="ours")
     parser.add_argument("--rounds", type=int, default=1, help="the table gives the median")
     options = parser.parse_args()

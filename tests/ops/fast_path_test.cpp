@@ -23,7 +23,7 @@ class FastPath : public testing::TestWithParam<int> {
   static Activation activation() { return activations[GetParam() % activations.size()]; }
 
   template <class Compute>
-  static auto plainly(Compute compute) {
+  static auto plainly(const Compute& compute) {
     const PlainScope scope;
     return compute();
   }

@@ -199,7 +199,8 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
   if (journal.facts.contains("best")) result.values["best"]["checkpoint"] = place(folder.best_model());
   conclude(journal, result);
   if (journal.step() > 0) {
-    std::vector<double> seconds = journal.seconds;
+    // The first step also claims memory and prepares kernels.
+    std::vector<double> seconds(journal.seconds.begin() + (journal.step() > 1 ? 1 : 0), journal.seconds.end());
     std::ranges::sort(seconds);
     result.run["images_per_second"] = std::round(100 * batch_size / seconds[seconds.size() / 2]) / 100;
     result.sections.push_back(training_section(journal));
