@@ -31,6 +31,26 @@ void for_images(int64_t first, int64_t length, int64_t rows, const at::Tensor& s
   });
 }
 
+/// LibTorch transposes a whole matrix on one thread, but these bands of it go to all.
+at::Tensor transposed(const at::Tensor& matrix) {
+  constexpr int64_t band = 32;
+  const int64_t rows = matrix.size(0);
+  const int64_t columns = matrix.size(1);
+  at::Tensor result = matrix.new_empty({columns, rows});
+  buffer_of(matrix).visit([&]<class T>(T* from) {
+    T* to = static_cast<T*>(result.data_ptr());
+    for_slices((rows + band - 1) / band, [=](int64_t first_band, int64_t bands) {
+      for (int64_t first = first_band * band; first < (first_band + bands) * band; first += band) {
+        const int64_t end = std::min(first + band, rows);
+        for (int64_t column = 0; column < columns; ++column) {
+          for (int64_t row = first; row < end; ++row) to[column * rows + row] = from[row * columns + column];
+        }
+      }
+    });
+  });
+  return result;
+}
+
 /// dy' x. LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
   return x.scalar_type() == at::kFloat ? onednn::linear_weight_gradient(dy, x) : dy.t().mm(x);
@@ -80,7 +100,7 @@ at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, c
     back = transposed_
                .get([&] {
                  const at::Tensor weight = all.weight.detach().to(operand_type());
-                 return PackedWeights::Value{onednn::pack_linear(weight.t().contiguous(), typical_rows)};
+                 return PackedWeights::Value{onednn::pack_linear(transposed(weight), typical_rows)};
                })
                .weight;
   }

@@ -1,6 +1,8 @@
 #include "unseen/ops/kernels/channels.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "unseen/ops/kernels/targets.h"
 
@@ -32,15 +34,17 @@ HWY_INLINE void for_elements(int64_t rows, int64_t width, Step step) {
 /// are summed first, which keeps rounding small.
 template <class Step>
 HWY_INLINE void sum_elements(int64_t rows, int64_t width, float* sums, Step step) {
-  constexpr int64_t run = 8;
+  constexpr int64_t run = 256;
+  std::vector<float> partial(2 * width);
   for (int64_t start = 0; start < rows; start += run) {
-    for_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
-      auto first = hn::Zero(d);
-      auto second = first;
-      for (int64_t row = start; row < std::min(start + run, rows); ++row) step(d, i, row * width + i, first, second);
-      store(d, hn::Add(first, load(d, sums + i)), sums + i);
-      store(d, hn::Add(second, load(d, sums + width + i)), sums + width + i);
+    for_elements(std::min(run, rows - start), width, [=, to = partial.data()](auto d, int64_t i, int64_t at) HWY_ATTR {
+      auto first = load(d, to + i);
+      auto second = load(d, to + width + i);
+      step(d, i, start * width + at, first, second);
+      store(d, first, to + i);
+      store(d, second, to + width + i);
     });
+    for (int64_t i = 0; i < 2 * width; ++i) sums[i] += std::exchange(partial[i], 0);
   }
 }
 
