@@ -190,13 +190,14 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
   if (surgery.last_layer)
     TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
   const Weights weights = read_weights(surgery);
-  NativeModel::Parts parts = {
-      .info = {.name = name_,
-               .revision = is_bare_ ? "" : description_.repository->revision(),
-               .architecture = architecture_->title,
-               .recipe = recipe_,
-               .why_no_head = "the checkpoint has no classification head"},
-      .backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input)};
+  // Member by member: GCC 12 destroys a nested aggregate twice if a later initialiser throws.
+  NativeModel::Parts parts;
+  parts.info = {.name = name_,
+                .revision = is_bare_ ? "" : description_.repository->revision(),
+                .architecture = architecture_->title,
+                .recipe = recipe_,
+                .why_no_head = "the checkpoint has no classification head"};
+  parts.backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input);
   parts.info.layers = parts.backbone->layers();
   load_heads(weights, surgery, parts);
   if (!surgery.last_layer) weights.require_all_used();
