@@ -49,9 +49,9 @@ target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp 
   src/unseen/core/format.cpp src/unseen/ops/backward.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-# The attention kernels keep pairs of bf16 numbers in floats.
+# These kernels keep pairs of bf16 numbers in floats.
 set_source_files_properties(src/unseen/ops/kernels/attention.cpp src/unseen/ops/kernels/attention_backward.cpp
-  PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+  src/unseen/ops/kernels/weight_gradient.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 # Loops over rows of distances rely on the auto-vectoriser.
 set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -104,6 +104,20 @@ TEST_P(FastPath, Conv) {
   expect_agreement([&] { return conv(x, activation(), residual.clone()); });
 }
 
+TEST_P(FastPath, GradientsOfWeightsThatSuitTheKernel) {
+  const int64_t in = 16 * between(1, 5);
+  const int64_t out = 16 * (GetParam() % 4 == 0 ? between(33, 70) : between(1, 3));
+  const int64_t side = between(1, 3);
+  const Affine kernel = {at::randn({out, in, side, side}) / 8, at::randn({out})};
+  const Conv conv(kernel, {.stride = between(1, 2), .padding = between(0, 2), .dilation = between(1, 2)});
+  const at::Tensor x = at::randn({between(1, 3), in, between(5, 24), between(5, 24)});
+  expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return conv(x); });
+
+  const at::Tensor rows = at::randn({between(1, 700), in});
+  const at::Tensor weight = at::randn({out, in}) / 8;
+  expect_same_gradients({rows, weight}, [&] { return Linear({{weight}})(rows); });
+}
+
 TEST_P(FastPath, DepthwiseConv) {
   const int64_t channels = between(2, 40);
   const int64_t side = 2 * between(0, 3) + 1;

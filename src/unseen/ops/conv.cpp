@@ -1,6 +1,7 @@
 #include "unseen/ops/conv.h"
 
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 
@@ -11,13 +12,29 @@
 #include "unseen/ops/kernels/windows.h"
 #include "unseen/ops/pool.h"
 #include "unseen/ops/slices.h"
+#include "unseen/ops/weight_gradient.h"
 
 namespace unseen::ops {
 namespace {
 
-std::vector<at::Tensor> tensors_of(const Affine& kernel, const std::optional<BatchNorm>& norm) {
+Tensors tensors_of(const Affine& kernel, const std::optional<BatchNorm>& norm) {
   if (!norm) return {kernel.weight, kernel.bias};
   return {kernel.weight, kernel.bias, norm->weight, norm->bias, norm->mean, norm->variance};
+}
+
+/// For each channel, the gradient of its bias and then those of its filter: [1 + side * side, channels].
+at::Tensor depthwise_gradients(const at::Tensor& input, const at::Tensor& given, int64_t side) {
+  const kernels::Window window = {input.size(1), input.size(2), input.size(3), side};
+  const int64_t area = window.height * window.width;
+  const auto add_images = [&](int64_t first, int64_t count, float* to) {
+    for (int64_t image = first; image < first + count; ++image) {
+      const int64_t offset = image * area * window.channels;
+      kernels::scale_and_sum(buffer_of(given, offset), {}, 1, area, window.channels, {}, to);
+      kernels::depthwise_filter_gradient(window, buffer_of(input, offset), buffer_of(given, offset),
+                                         to + window.channels);
+    }
+  };
+  return sum_slices(input.size(0), (side * side + 1) * window.channels, add_images).view({-1, window.channels});
 }
 
 /// oneDNN is quick at such a convolution and at the gradient of its input, but slow at that of its filters.
@@ -27,26 +44,38 @@ at::Tensor depthwise(const at::Tensor& x, const at::Tensor& filters, const at::T
     const c10::NoGradGuard unrecorded;
     return at::conv2d(map, weights.to(map.scalar_type()), offsets, 1, side / 2, 1, map.size(1));
   };
-  return with_backward(
-      slide(x, filters, bias), {x, filters, bias}, {x, filters}, [=](const at::Tensor& gradient, const Tensors& saved) {
-        const at::Tensor input = as_grid(saved[0]).contiguous();
-        const at::Tensor given = as_grid(gradient).contiguous();
-        const kernels::Window window = {input.size(1), input.size(2), input.size(3), side};
-        const int64_t area = window.height * window.width;
-        const at::Tensor sums =
-            sum_slices(input.size(0), (side * side + 1) * window.channels,
-                       [&](int64_t first, int64_t count, float* to) {
-                         for (int64_t image = first; image < first + count; ++image) {
-                           const int64_t offset = image * area * window.channels;
-                           kernels::scale_and_sum(buffer_of(given, offset), {}, 1, area, window.channels, {}, to);
-                           kernels::depthwise_filter_gradient(window, buffer_of(input, offset),
-                                                              buffer_of(given, offset), to + window.channels);
-                         }
-                       })
-                .view({-1, window.channels});
-        return Tensors{slide(as_map(given), saved[1].flip({2, 3}), {}), sums.slice(0, 1).t().reshape(saved[1].sizes()),
-                       sums[0]};
-      });
+  const auto backward = [=, learns = needs_gradient(filters) || needs_gradient(bias)](const at::Tensor& gradient,
+                                                                                      const Tensors& saved) {
+    const at::Tensor given = as_grid(gradient).contiguous();
+    const at::Tensor dx = needs_gradient(saved[0]) ? slide(as_map(given), saved[1].flip({2, 3}), {}) : at::Tensor();
+    if (!learns) return Tensors{dx, {}, {}};
+    const at::Tensor sums = depthwise_gradients(as_grid(saved[0]).contiguous(), given, side);
+    return Tensors{dx, sums.slice(0, 1).t().reshape(saved[1].sizes()), sums[0]};
+  };
+  return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
+}
+
+at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias,
+                    const ConvGeometry& geometry) {
+  const auto lay_out = [&](const at::Tensor& weights) {
+    return weights.to(x.scalar_type(), /*non_blocking=*/false, /*copy=*/false, at::MemoryFormat::ChannelsLast);
+  };
+  const auto slide = [&](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
+    return at::conv2d(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation, geometry.groups);
+  };
+  if (!has_kernels(x) || !needs_gradient(filters) || geometry.groups > 1 || !suits_kernel(x, filters.sizes()))
+    return slide(x, lay_out(filters), bias);
+  const at::Tensor laid_out = lay_out(filters.detach());
+  const auto backward = [geometry, has_bias = bias.defined()](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor given = gradient.contiguous(at::MemoryFormat::ChannelsLast);
+    const at::Tensor dx = std::get<0>(at::convolution_backward(
+        given, saved[0], saved[1], saved[1].size(0), geometry.stride, geometry.padding, geometry.dilation,
+        /*transposed=*/false, /*output_padding=*/0, /*groups=*/1, {needs_gradient(saved[0]), false, false}));
+    return Tensors{dx, filter_gradient(given, saved[0], saved[1].size(2), geometry),
+                   has_bias ? given.sum({0, 2, 3}) : at::Tensor()};
+  };
+  return with_backward(slide(x.detach(), laid_out, bias.defined() ? bias.detach() : bias), {x, filters, bias},
+                       {x, laid_out}, backward);
 }
 
 at::Tensor convolve(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias,
@@ -59,9 +88,7 @@ at::Tensor convolve(const at::Tensor& x, const at::Tensor& filters, const at::Te
   const bool is_depthwise = groups == x.size(1) && filters.sizes() == at::IntArrayRef({groups, 1, side, side});
   if (has_kernels(x) && is_depthwise && side <= 7 && side == 2 * padding + 1 && stride == 1 && dilation == 1)
     return depthwise(x, filters, bias);
-  const at::Tensor laid_out =
-      filters.to(x.scalar_type(), /*non_blocking=*/false, /*copy=*/false, at::MemoryFormat::ChannelsLast);
-  return at::conv2d(x, laid_out, bias, stride, padding, dilation, groups);
+  return ordinary(x, filters, bias, geometry);
 }
 
 }  // namespace

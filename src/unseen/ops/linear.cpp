@@ -10,6 +10,7 @@
 #include "unseen/ops/kernels/rows.h"
 #include "unseen/ops/slices.h"
 #include "unseen/ops/training.h"
+#include "unseen/ops/weight_gradient.h"
 
 namespace unseen::ops {
 namespace {
@@ -51,11 +52,6 @@ at::Tensor transposed(const at::Tensor& matrix) {
   return result;
 }
 
-/// dy' x. LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
-at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
-  return x.scalar_type() == at::kFloat ? onednn::linear_weight_gradient(dy, x) : dy.t().mm(x);
-}
-
 }  // namespace
 
 Linear::Linear(std::vector<Affine> parts, at::Tensor gain)
@@ -80,6 +76,11 @@ Affine Linear::merged() const {
   Affine all = {weights.size() == 1 ? weights.front() : at::cat(weights), at::cat(biases)};
   if (gain_.defined()) all = {all.weight * gain_.unsqueeze(1), all.bias * gain_};
   return all;
+}
+
+at::Tensor Linear::operand(const at::Tensor& x) const {
+  multiply_adds += x.numel() / x.size(-1) * cost();
+  return x.to(operand_type()).contiguous();
 }
 
 at::Tensor Linear::product(const at::Tensor& input, Activation activation) const {
@@ -126,8 +127,7 @@ at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, c
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const {
-  multiply_adds += x.numel() / x.size(-1) * cost();
-  const at::Tensor input = x.to(operand_type()).contiguous();
+  const at::Tensor input = operand(x);
   if (!has_kernels(x)) {
     const Affine all = merged();
     return activate(at::linear(input, all.weight.to(operand_type()), all.bias.to(operand_type())), activation);
@@ -144,8 +144,7 @@ at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const 
 
 at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) const {
   if (!has_kernels(x)) return residual.to(at::kFloat) + drop_path((*this)(x), drop_rate_);
-  multiply_adds += x.numel() / x.size(-1) * cost();
-  const at::Tensor input = x.to(operand_type()).contiguous();
+  const at::Tensor input = operand(x);
   const at::Tensor y = product(input, Activation::none);
   const at::Tensor stream = residual.to(at::kFloat).contiguous();
   TORCH_CHECK(stream.sizes() == y.sizes());

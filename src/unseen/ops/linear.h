@@ -33,6 +33,8 @@ class Linear {
 
  private:
   Affine merged() const;
+  /// `x` as the product takes it. Counts the product's cost.
+  at::Tensor operand(const at::Tensor& x) const;
   /// By the packed kernel, unseen by autograd.
   at::Tensor product(const at::Tensor& input, Activation activation) const;
   /// Gives autograd the derivative of `output`: the product, times `slopes` and `survivors`, plus `residual`. Each of

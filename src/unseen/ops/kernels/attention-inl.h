@@ -9,15 +9,12 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "unseen/ops/kernels/attention.h"
-#include "unseen/ops/kernels/lanes-inl.h"
+#include "unseen/ops/kernels/pairs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
-
-using Vec = hn::Vec<Wide>;
 
 // A tile of sums stays in registers: 24 of AVX-512's 32, or 12 of the 16 that narrower sets have.
 constexpr int64_t tile_rows = 6;
@@ -39,18 +36,7 @@ class Matrix {
   hwy::AlignedFreeUniquePtr<float[]> data_;
 };
 
-// With `Paired`, each 32-bit element of a matrix holds two bf16 numbers that are neighbours along the inner axis, and
-// one instruction multiplies both. Debian's Highway does not have that instruction yet.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-inline bool can_pair() { return __builtin_cpu_supports("avx512bf16"); }
-HWY_INLINE Vec add_pair_products(Vec a, Vec b, Vec sum) {
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  return sum;
-}
-#else
-inline bool can_pair() { return false; }
-HWY_INLINE Vec add_pair_products(Vec /*a*/, Vec /*b*/, Vec /*sum*/) { std::abort(); }
-#endif
+// With `Paired`, each element of a matrix is a pair of bf16 numbers that are neighbours along the inner axis.
 
 /// The left side of a product: `tile_rows` rows of a matrix, or as many of its columns.
 struct Strip {
@@ -137,14 +123,6 @@ HWY_INLINE void copy_row(const T* from, int64_t depth, float* to) {
   } else {
     copy_scaled(from, depth, 1, to);
   }
-}
-
-/// Two tokens' numbers, interleaved, as one row.
-HWY_INLINE void pair_rows(const Bf16* first, const Bf16* second, int64_t depth, float* to) {
-  for_lanes(depth, [=](auto d, int64_t i) HWY_ATTR {
-    const auto low = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), load(d, first + i)));
-    store(d, hn::Or(hn::BitCast(d, low), second != nullptr ? load(d, second + i) : hn::Zero(d)), to + i);
-  });
 }
 
 /// One head's share of the tokens of one image.

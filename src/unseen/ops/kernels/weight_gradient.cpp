@@ -1,0 +1,132 @@
+// The sum runs over positions, along which neither operand is contiguous. A run of positions at a time is therefore
+// copied into panels of pairs: one of the patches stays in the first cache while those of the gradient stream past it.
+#include "unseen/ops/kernels/weight_gradient.h"
+
+#include <hwy/aligned_allocator.h>
+
+#include <algorithm>
+#include <array>
+
+#include "unseen/ops/kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "unseen/ops/kernels/weight_gradient.cpp"
+#include <hwy/foreach_target.h>
+
+#include "unseen/ops/kernels/pairs-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace unseen::ops::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t run = 192;            // Positions.
+constexpr int64_t pitch = run / 2 + 1;  // Rows from one panel to the next; odd, so that they fall in different sets.
+constexpr int64_t band = 512;           // Outputs whose panels are in the second cache at once.
+constexpr int64_t tile = 4;             // Outputs, and vectors of columns, whose sums are in registers.
+
+/// Where the channels of each position of a run lie; null for zeros.
+using Rows = std::array<const Bf16*, run>;
+
+/// Copies `count` channels of each row into panels of this width, starting at `column`.
+template <int64_t Width>
+HWY_INLINE void pack(const Rows& rows, int64_t pairs, int64_t column, int64_t count, float* panels) {
+  constexpr int64_t ahead = 12;
+  for (int64_t row = 0; row < 2 * pairs; row += 2) {
+    for (int64_t i = 0; i < count; i += channel_step) {
+      const auto part = [&](int64_t at) HWY_ATTR { return at < run && rows[at] != nullptr ? rows[at] + i : nullptr; };
+      __builtin_prefetch(part(row + ahead + i / channel_step % 2));
+      const int64_t to = column + i;
+      pair_rows(part(row), part(row + 1), channel_step, panels + (to / Width * pitch + row / 2) * Width + to % Width);
+    }
+  }
+}
+
+HWY_INLINE void pack_patches(const Patches& x, int64_t first, int64_t count, float* panels) {
+  for (int64_t tap = 0; tap < x.side * x.side; ++tap) {
+    Rows rows{};
+    int64_t image = first / x.out_width / x.out_height;
+    int64_t top = first / x.out_width % x.out_height;
+    int64_t left = first % x.out_width;
+    const int64_t down = tap / x.side * x.dilation - x.padding;
+    const int64_t right = tap % x.side * x.dilation - x.padding;
+    for (int64_t row = 0; row < count; ++row) {
+      const int64_t v = top * x.stride + down;
+      const int64_t h = left * x.stride + right;
+      if (v >= 0 && v < x.height && h >= 0 && h < x.width)
+        rows[row] = x.data + ((image * x.height + v) * x.width + h) * x.channels;
+      if (++left < x.out_width) continue;
+      left = 0;
+      if (++top < x.out_height) continue;
+      top = 0;
+      ++image;
+    }
+    pack<column_step>(rows, (count + 1) / 2, tap * x.channels, x.channels, panels);
+  }
+}
+
+template <bool Adds>
+HWY_NOINLINE void multiply_tile(const float* left, const float* right, int64_t pairs, float* to, int64_t stride) {
+  const auto place = [=](int64_t i) HWY_ATTR { return to + i / tile * stride + i % tile * lanes; };
+  Vec sums[tile * tile];
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < tile * tile; ++i) {
+    sums[i] = hn::Zero(Wide());
+    __builtin_prefetch(place(i), 1);
+  }
+  for (int64_t k = 0; k < pairs; ++k) {
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < tile * tile; ++i) {
+      sums[i] = add_pair_products(hn::Set(Wide(), left[k * channel_step + i / tile]),
+                                  load(Wide(), right + k * column_step + i % tile * lanes), sums[i]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < tile * tile; ++i)
+    store(Wide(), Adds ? hn::Add(sums[i], load(Wide(), place(i))) : sums[i], place(i));
+}
+
+bool has_weight_gradient() { return tile * lanes == column_step && can_pair(); }
+
+void weight_gradient(const WeightGradient& job, float* sums) {
+  const int64_t used = job.input.side * job.input.side * job.input.channels;
+  const int64_t columns = (used + column_step - 1) / column_step * column_step;
+  const auto patches = hwy::AllocateAligned<float>(columns * pitch);
+  const auto pulls = hwy::AllocateAligned<float>(band * pitch);
+  std::fill_n(patches.get() + (columns - column_step) * pitch, column_step * pitch, 0.0F);
+  for (int64_t done = 0; done < job.positions; done += run) {
+    const int64_t first = job.first_position + done;
+    const int64_t count = std::min(run, job.positions - done);
+    const int64_t pairs = (count + 1) / 2;
+    const auto multiply = done > 0 ? multiply_tile<true> : multiply_tile<false>;
+    pack_patches(job.input, first, count, patches.get());
+    for (int64_t start = 0; start < job.outputs; start += band) {
+      const int64_t outputs = std::min(band, job.outputs - start);
+      Rows rows{};
+      for (int64_t row = 0; row < count; ++row) rows[row] = job.gradient + (first + row) * job.all_outputs + start;
+      pack<channel_step>(rows, pairs, 0, outputs, pulls.get());
+      for (int64_t column = 0; column < columns; column += column_step) {
+        for (int64_t output = 0; output < outputs; output += tile) {
+          multiply(pulls.get() + output / channel_step * channel_step * pitch + output % channel_step,
+                   patches.get() + column * pitch, pairs, sums + (start + output) * columns + column, columns);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace unseen::ops::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace unseen::ops::kernels {
+
+HWY_EXPORT(has_weight_gradient);
+HWY_EXPORT(weight_gradient);
+
+bool has_weight_gradient() { return HWY_DYNAMIC_DISPATCH(has_weight_gradient)(); }
+
+void weight_gradient(const WeightGradient& job, float* sums) { HWY_DYNAMIC_DISPATCH(weight_gradient)(job, sums); }
+
+}  // namespace unseen::ops::kernels
+#endif

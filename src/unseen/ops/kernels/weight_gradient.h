@@ -1,0 +1,42 @@
+#pragma once
+
+#include "unseen/ops/kernels/buffer.h"
+
+namespace unseen::ops::kernels {
+
+/// Counts of channels are multiples of this.
+constexpr int64_t channel_step = 16;
+/// Rows of sums are padded to a multiple of this.
+constexpr int64_t column_step = 64;
+
+/// What a convolution reads for each position of its output: side x side pixels of a channels-last map. For a fully
+/// connected layer the map is one column of pixels.
+struct Patches {
+  const Bf16* data;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t out_height;
+  int64_t out_width;
+  int64_t side;
+  int64_t stride;
+  int64_t padding;
+  int64_t dilation;
+};
+
+struct WeightGradient {
+  Patches input;
+  const Bf16* gradient;  ///< [positions, all_outputs], from the first of the outputs that are asked for.
+  int64_t all_outputs;
+  int64_t outputs;
+  int64_t first_position;
+  int64_t positions;
+};
+
+/// Whether this CPU can run `weight_gradient`.
+bool has_weight_gradient();
+
+/// Writes gradient' patches to `sums`, which is [outputs, side * side * channels], with its rows padded.
+void weight_gradient(const WeightGradient& job, float* sums);
+
+}  // namespace unseen::ops::kernels

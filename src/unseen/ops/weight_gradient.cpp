@@ -1,0 +1,58 @@
+#include "unseen/ops/weight_gradient.h"
+
+#include "unseen/ops/kernels/weight_gradient.h"
+#include "unseen/ops/pool.h"
+#include "unseen/ops/slices.h"
+
+namespace unseen::ops {
+
+using kernels::channel_step;
+
+bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights) {
+  return x.scalar_type() == at::kBFloat16 && weights[0] % channel_step == 0 && weights[1] % channel_step == 0 &&
+         (weights.size() == 2 || weights[2] == weights[3]) && kernels::has_weight_gradient();
+}
+
+at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
+  // LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
+  if (x.scalar_type() == at::kFloat) return onednn::linear_weight_gradient(dy, x);
+  if (!suits_kernel(x, {dy.size(1), x.size(1)})) return dy.t().mm(x);
+  const auto as_column = [](const at::Tensor& rows) { return as_map(rows.view({1, rows.size(0), 1, -1})); };
+  return filter_gradient(as_column(dy), as_column(x), 1, {}).flatten(1);
+}
+
+at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t side, const ConvGeometry& geometry) {
+  const at::Tensor input = as_grid(x).contiguous();
+  const at::Tensor given = as_grid(dy).contiguous();
+  const int64_t outputs = given.size(3);
+  const int64_t positions = given.numel() / outputs;
+  const int64_t used = side * side * input.size(3);
+  const int64_t columns = (used + kernels::column_step - 1) / kernels::column_step * kernels::column_step;
+  const kernels::Patches patches = {static_cast<const kernels::Bf16*>(input.data_ptr()),
+                                    input.size(1),
+                                    input.size(2),
+                                    input.size(3),
+                                    given.size(1),
+                                    given.size(2),
+                                    side,
+                                    geometry.stride,
+                                    geometry.padding,
+                                    geometry.dilation};
+  const auto* gradient = static_cast<const kernels::Bf16*>(given.data_ptr());
+  at::Tensor sums;
+  // Threads that share the positions need sums of their own. Threads that share the outputs each copy every patch.
+  if (positions > 4 * outputs * at::get_num_threads()) {
+    sums = sum_slices(positions, outputs * columns, [&](int64_t first, int64_t count, float* to) {
+      kernels::weight_gradient({patches, gradient, outputs, outputs, first, count}, to);
+    });
+  } else {
+    sums = at::empty({outputs * columns}, at::kFloat);
+    for_slices(outputs / channel_step, [&](int64_t first, int64_t count) {
+      kernels::weight_gradient({patches, gradient + first * channel_step, outputs, count * channel_step, 0, positions},
+                               sums.data_ptr<float>() + first * channel_step * columns);
+    });
+  }
+  return as_map(sums.view({outputs, columns}).slice(1, 0, used).unflatten(1, {side, side, -1}));
+}
+
+}  // namespace unseen::ops
