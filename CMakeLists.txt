@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(unseen VERSION 0.1.0 LANGUAGES CXX)
 
 option(UNSEEN_TESTS "Build the tests" OFF)
+option(UNSEEN_PYTHON "Build the Python package" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,30 +16,21 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
-find_package(PkgConfig REQUIRED)
-find_package(OpenMP REQUIRED)
-find_package(CURL REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(ZLIB REQUIRED)
-find_package(LibArchive REQUIRED)
+include(cmake/Dependencies.cmake)
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(tomlplusplus 3 REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
-pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips>=8.14)
-pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
-include(cmake/Wheels.cmake)
 include(cmake/Embed.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/unseen/*.cpp)
 add_library(unseen STATIC ${library_sources})
-target_include_directories(unseen PUBLIC src)
+target_include_directories(unseen PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+target_compile_features(unseen PUBLIC cxx_std_20)
 target_include_directories(unseen SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
-target_compile_options(unseen PUBLIC -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+target_compile_options(unseen PUBLIC "$<BUILD_INTERFACE:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi>")
+target_compile_definitions(unseen PUBLIC "$<BUILD_INTERFACE:AT_PER_OPERATOR_HEADERS;TORCH_ASSERT_ONLY_METHOD_OPERATORS>")
 target_link_libraries(unseen
-  PUBLIC torch::cpu nlohmann_json::nlohmann_json 
-  PRIVATE PkgConfig::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive
+  PUBLIC torch::cpu nlohmann_json::nlohmann_json
+  PRIVATE unseen::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive
     tomlplusplus::tomlplusplus)
 # As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
@@ -46,7 +38,7 @@ target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 
 # These define macros that change what the precompiled headers would expand to.
-file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp 
+file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp
   src/unseen/core/format.cpp src/unseen/ops/backward.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # These kernels keep pairs of bf16 numbers in floats.
@@ -60,12 +52,23 @@ embed_text(unseen version TEXT ${PROJECT_VERSION})
 embed_text(unseen report_css FILE src/unseen/report/assets/report.css)
 embed_text(unseen report_js FILE src/unseen/report/assets/report.js)
 embed_imagenet_classes(unseen)
+embed_digest(unseen source_digest core ops formats data models features)
 
+# All of the command but its main(), since the Python package holds the command too.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(unseen_cli ${cli_sources})
-set_target_properties(unseen_cli PROPERTIES OUTPUT_NAME unseen)
-target_link_libraries(unseen_cli PRIVATE unseen CLI11::CLI11)
+list(FILTER cli_sources EXCLUDE REGEX /main.cpp$)
+add_library(unseen_program STATIC ${cli_sources})
+target_link_libraries(unseen_program PUBLIC unseen PRIVATE CLI11::CLI11)
 
+if(UNSEEN_PYTHON)
+  include(cmake/PythonPackage.cmake)
+endif()
+if(NOT SKBUILD)
+  add_executable(unseen_cli src/cli/main.cpp)
+  set_target_properties(unseen_cli PROPERTIES OUTPUT_NAME unseen)
+  target_link_libraries(unseen_cli PRIVATE unseen_program)
+  include(cmake/Install.cmake)
+endif()
 if(UNSEEN_TESTS)
   add_subdirectory(tests)
 endif()

@@ -11,7 +11,7 @@ define compile
 endef
 
 build:
-	$(call compile,build,,unseen_cli)
+	$(call compile,build,,unseen_cli unseen_python)
 
 demo: build
 	build/bin/unseen layers facebook/dinov2-small /usr/share/datasets/fashion-mnist \

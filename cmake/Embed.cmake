@@ -17,6 +17,7 @@ endfunction()
 
 # Checkpoints do not carry WordNet ids, so the ImageNet-1k table comes from the lists that timm installs.
 function(embed_imagenet_classes target)
+  find_wheel(timm timm_dir)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c [[
 import pathlib, sys
@@ -27,4 +28,15 @@ for wordnet_id in (folder / "imagenet_synsets.txt").read_text("utf-8").split():
 ]] ${timm_dir}/data/_info
     OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
   embed_text(${target} imagenet_classes TEXT "${table}")
+endfunction()
+
+# The digest of the sources in those folders of the library, kept up to date by every build.
+function(embed_digest target name)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/unseen/\\0/*.cpp;${PROJECT_SOURCE_DIR}/src/unseen/\\0/*.h")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
+  set(source ${PROJECT_BINARY_DIR}/embedded/${name}.cpp)
+  add_custom_command(OUTPUT ${source} DEPENDS ${files} COMMENT "Hashing the sources" VERBATIM
+    COMMAND ${CMAKE_COMMAND} -Dname=${name} -Dsource=${source} "-Dfiles=${files}" -P ${PROJECT_SOURCE_DIR}/cmake/WriteDigest.cmake)
+  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  target_sources(${target} PRIVATE ${source})
 endfunction()

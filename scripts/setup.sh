@@ -6,8 +6,8 @@ level=$1
 
 packages=(
   ca-certificates cmake dataset-fashion-mnist g++ libarchive-dev libboost-math-dev libcli11-dev libcurl4-openssl-dev
-  libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-venv
-  zlib1g-dev
+  libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-dev
+  python3-venv zlib1g-dev
 )
 if [[ $level != build ]]; then
   packages+=(libgtest-dev)
@@ -39,3 +39,5 @@ if ! cat requirements/*.txt | cmp -s - "$stamp"; then
   .venv/bin/pip install --quiet --disable-pip-version-check -r "requirements/$level.txt"
   cat requirements/*.txt >"$stamp"
 fi
+# So that `import unseen` finds the package that the build makes.
+echo "$PWD/build/python" >"$(echo .venv/lib/python3*/site-packages)/unseen.pth"

@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <iostream>
 #include <memory>
 
 #include "unseen/core/format.h"
@@ -30,21 +29,17 @@ size_t terminal_width() {
 
 }  // namespace
 
-ProgressSink progress_line() {
-  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+ProgressSink progress_line(std::function<void(const std::string&)> write, bool redraws) {
   constexpr double moment = 0.3;
   const auto next = std::make_shared<double>(moment);
-  return [on_terminal, next](const ProgressState& state) {
+  return [write = std::move(write), redraws, next](const ProgressState& state) {
     if (state.ended) *next = moment;
     if (state.seconds < *next) return;
-    if (!state.ended) *next = state.seconds + (on_terminal ? 0.1 : 10);
+    if (!state.ended) *next = state.seconds + (redraws ? 0.1 : 10);
     const std::string figures = describe(state);
-    if (!on_terminal) {
-      std::cerr << sformat("{}: {}\n", printable(state.task), figures);
-      return;
-    }
+    if (!redraws) return write(sformat("{}: {}\n", printable(state.task), figures));
     const size_t room = std::max(terminal_width(), figures.size() + 12) - figures.size() - 3;
-    std::cerr << sformat("\r\033[K{}: {}{}", shortened(state.task, room), figures, state.ended ? "\n" : "");
+    write(sformat("\r\033[K{}: {}{}", shortened(state.task, room), figures, state.ended ? "\n" : ""));
   };
 }
 

@@ -4,8 +4,7 @@
 
 namespace unseen::cli {
 
-/// Shows progress, its rate and the time left on standard error: as one line that is redrawn on a terminal, and as
-/// an occasional new line in a log. Tasks that end within a moment are not shown.
-ProgressSink progress_line();
+/// Shows a task that takes more than a moment: as one line that is drawn again and again, or as a line now and then.
+ProgressSink progress_line(std::function<void(const std::string&)> write, bool redraws);
 
 }  // namespace unseen::cli

@@ -13,7 +13,7 @@ int main(int argc, char** argv) try {
   Safetensors file;
   for (const std::string& path : std::span(arguments).subspan(2)) {
     try {
-      at::Tensor& pixels = file.tensors[path] = read_image(path, /*upright=*/true).pixels;
+      at::Tensor& pixels = file.tensors[path] = read_image(path, /*upright=*/true).decode().pixels;
       if (model) pixels = model->info().recipe.normalise(model->info().recipe.frame(pixels).contiguous().unsqueeze(0));
     } catch (const Error& error) {
       file.metadata[path] = error.cause();

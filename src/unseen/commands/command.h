@@ -44,6 +44,7 @@ CommandInfo evaluate_command();
 CommandInfo finetune_command();
 CommandInfo study_command();
 CommandInfo cut_command();
+CommandInfo cache_command();
 CommandInfo list_command();
 
 }  // namespace unseen

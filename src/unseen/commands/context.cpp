@@ -29,14 +29,42 @@ std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const S
   return model;
 }
 
-at::Tensor Context::thumbnails(const Dataset& data, const Strings& names, int64_t side) const {
+std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
+  const DataOptions& options = inputs.data_options;
+  if (!live.data.contains(inputs.data)) return open_dataset(inputs.data, options, runtime.seed);
+  return open_dataset(live.data.at(inputs.data)(options), inputs.data, options, runtime.seed);
+}
+
+Checkpoint Context::checkpoint(const Inputs& inputs) const {
+  if (!live.models.contains(inputs.model)) return {inputs.model, inputs.model_options, runtime.progress};
+  return checkpoint_of(live.models.at(inputs.model), inputs.model_options, runtime);
+}
+
+std::unique_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data) const {
+  if (!live.models.contains(inputs.model)) return load(checkpoint(inputs));
+  std::unique_ptr<Model> model =
+      open_foreign(live.models.at(inputs.model), inputs.model_options, data.catalog().inputs, runtime);
+  if (pass.device != "auto" && c10::Device(pass.device).type() != model->info().device.type())
+    throw Error("--device", "a module runs where its weights are", "move the module there, and leave the option out");
+  return model;
+}
+
+bool Context::has_recipe(const std::string& model) const {
+  return live.models.contains(model) ? live.models.at(model).has_recipe() : !fs::is_regular_file(model);
+}
+
+at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side, const Runtime& runtime) {
   const Recipe square = {.shorter_side = side, .filter = Filter::bicubic, .input = {side, side}};
   at::Tensor pictures = at::empty({std::ssize(names), side, side, 3}, at::kByte).zero_();
   const Strings& all = data.catalog().names;
   runtime.for_each(std::ssize(names), [&](int64_t i) {
     try {
-      pictures[i].copy_(
-          square.frame(data.load(std::ranges::lower_bound(all, names[i]) - all.begin()).tensors.at("image")));
+      at::Tensor image = data.load(std::ranges::lower_bound(all, names[i]) - all.begin()).tensors.at("image");
+      if (image.is_floating_point()) {  // Its normalisation is not known, so its range is stretched to fit.
+        image = image.narrow(2, 0, image.size(2) < 3 ? 1 : 3).expand({-1, -1, 3}) - image.min();
+        image = (image * 255 / image.max().clamp_min(1e-9)).to(at::kByte);
+      }
+      pictures[i].copy_(square.frame(image));
     } catch (const Error&) {
       pictures[i].fill_(128);  // A picture that has gone since the pass is not worth losing the result for.
     }
@@ -47,17 +75,20 @@ at::Tensor Context::thumbnails(const Dataset& data, const Strings& names, int64_
 Result describe_features(const Features& features) {
   const Catalog& catalog = features.catalog;
   Result result = {.notes = catalog.notes, .run = features.origin};
-  result.subject = sformat(
-      "{} on {}{}: {}{}", short_path(features.origin.value("model", "")), short_path(features.origin.value("data", "")),
-      catalog.split.empty() ? "" : " (" + catalog.split + ")", counted(catalog.size(), "image"),
-      catalog.classes.empty()
-          ? ""
-          : sformat(" in {} ({})", counted(std::ssize(catalog.classes), "class"), listed(catalog.classes, 5)));
+  const std::string model = short_path(features.origin.value("model", ""));
+  result.subject =
+      sformat("{}{}{}: {}{}", model.empty() ? "" : model + " on ", short_path(features.origin.value("data", "")),
+              catalog.split.empty() ? "" : " (" + catalog.split + ")", counted(catalog.size(), "image"),
+              catalog.classes.empty()
+                  ? ""
+                  : sformat(" in {} ({})", counted(std::ssize(catalog.classes), "class"), listed(catalog.classes, 5)));
   result.values = {{"found", catalog.size() + std::ssize(catalog.skipped)},
                    {"samples", catalog.size()},
                    {"skipped", catalog.skipped},
                    {"classes", catalog.classes}};
   if (!catalog.skipped.empty()) result.notes.push_back(skipped_note(catalog));
+  if (!features.cache_trouble.empty()) result.notes.push_back(features.cache_trouble);
+  result.run["cached"] = features.cached;
   return result;
 }
 

@@ -3,8 +3,11 @@
 #include <memory>
 #include <string>
 
+#include "unseen/data/listing.h"
+#include "unseen/features/foreign_features.h"
 #include "unseen/features/pass.h"
 #include "unseen/models/checkpoint.h"
+#include "unseen/models/foreign_model.h"
 #include "unseen/report/result.h"
 
 namespace unseen {
@@ -20,29 +23,36 @@ struct Inputs {
   void describe(Fields& fields, bool required = true);
 };
 
+/// What a front end holds in memory, under the names that the options give in place of paths.
+struct LiveObjects {
+  std::map<std::string, ForeignNetwork> models;
+  std::map<std::string, std::function<Listing(const DataOptions&)>> data;
+  std::map<std::string, FeatureArrays> features;
+  bool takes_tensors = false;  ///< Whether the front end hands on a Result's tensors, so that they need no file.
+};
+
 /// What the commands of one run share.
 struct Context {
   Runtime runtime;
   PassOptions pass;
   fs::path out;  ///< The folder that the Result will be saved in, if any.
+  LiveObjects live;
 
-  /// If not, commands skip the work that only a report shows.
-  bool wants_report() const { return !out.empty(); }
-
-  std::unique_ptr<Dataset> dataset(const Inputs& inputs) const {
-    return open_dataset(inputs.data, inputs.data_options, runtime.seed);
-  }
-  Checkpoint checkpoint(const Inputs& inputs) const { return {inputs.model, inputs.model_options, runtime.progress}; }
+  std::shared_ptr<Dataset> dataset(const Inputs& inputs) const;
+  Checkpoint checkpoint(const Inputs& inputs) const;
   /// On the run's device.
   std::unique_ptr<NativeModel> load(const Checkpoint& checkpoint, const Surgery& surgery = {}) const;
-  std::unique_ptr<Model> model(const Inputs& inputs) const { return load(checkpoint(inputs)); }
+  /// To be run on that data.
+  std::unique_ptr<Model> model(const Inputs& inputs, const Dataset& data) const;
+  /// Whether that MODEL says for itself how images are prepared for it.
+  bool has_recipe(const std::string& model) const;
   Features features(const Model& model, const Dataset& data, const PassRequest& request) const {
     return run_pass(model, data, request, pass, runtime);
   }
-
-  /// The centres of the named images, as [images, side, side, 3].
-  at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side) const;
 };
+
+/// The centres of the named images, as [images, side, side, 3].
+at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side, const Runtime& runtime);
 
 /// Starts a Result with what every command says of its images: how many were found, used and skipped, and why.
 Result describe_features(const Features& features);

@@ -23,8 +23,7 @@ struct Cost {
 
 Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& context) {
   const ModelInfo& info = model.info();
-  Cost cost = {.multiply_adds = info.layers.back().cost};
-  for (const auto& [key, tensor] : model.tensors()) cost.parameters += tensor.numel();
+  Cost cost = {model.weight_count(), info.cost};
   const int64_t images = context.pass.batch_size;
   const at::Tensor pixels =
       at::empty({images, info.recipe.input.height, info.recipe.input.width, 3}, at::kFloat).fill_(0.5);
@@ -86,7 +85,7 @@ void report_savings(const Cost& whole, const Cost& cut, Result& result) {
                  .reach = Reach::everywhere,
                  .columns = {{"measure", ""}, {"whole", "whole"}, {"cut", "cut"}, {"saved", "saved", Style::percent}}};
   const auto add = [&](const char* key, const std::string& title, double before, double after, const auto& shown) {
-    const double saved = std::max(1 - after / before, 0.0);  // Times are noisy.
+    const double saved = 1 - after / before;
     table.rows.push_back({{title}, {shown(before)}, {shown(after)}, {saved}});
     result.highlights.push_back(
         {title + " saved", percent(saved, 0), sformat("{}, from {}", shown(after), shown(before))});

@@ -89,10 +89,10 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
                          const Context& context) {
   trains = trains || hold_out.as_trained;
   const uint64_t seed = context.runtime.seed;
-  DataOptions everything = inputs.data_options;
-  everything.split = {"all"};
-  everything.selection.per_class = 0;
-  all = open_dataset(inputs.data, everything, seed);
+  Inputs everything = inputs;
+  everything.data_options.split = {"all"};
+  everything.data_options.selection.per_class = 0;
+  all = context.dataset(everything);
   const Catalog& catalog = all->catalog();
   require_nothing_skipped(catalog, context.pass);
   const Indices held_out = catalog.find_classes(hold_out.unseen, "--unseen");

@@ -29,7 +29,7 @@ struct DividedData {
   /// Changes if the images' names, classes or parts do, or the pixels of a sample of them.
   std::string digest() const;
 
-  std::unique_ptr<Dataset> all;
+  std::shared_ptr<Dataset> all;
   std::unique_ptr<Dataset> train;
   std::unique_ptr<Dataset> seen;      ///< Test images of the classes that are trained on.
   std::unique_ptr<Dataset> unseen;    ///< Images of the classes that are not.

@@ -50,7 +50,7 @@ class EvaluateCommand final : public Command {
   Result run(Context& context) const override {
     const auto data = context.dataset(inputs_);
     data->catalog().require_labels();
-    const auto model = context.model(inputs_);
+    const auto model = context.model(inputs_, *data);
     const HeadClasses& head = model->info().classes;
     if (head.empty()) {
       throw Error(inputs_.model, model->info().why_no_head + ", so it makes no predictions",
@@ -71,7 +71,7 @@ class EvaluateCommand final : public Command {
     if (ties > 0)
       result.notes.push_back(
           sformat("The largest logits were equal for {}; the lowest output won.", counted(ties, "image")));
-    add_breakdown(evaluation, features.catalog, *data, context, result);
+    add_breakdown(evaluation, features.catalog, data, context.runtime, result);
     result.sections.push_back(skipped_section(features.catalog));
     return result;
   }

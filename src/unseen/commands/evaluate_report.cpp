@@ -81,7 +81,7 @@ Table as_table(const Heatmap& matrix) {
   return table;
 }
 
-Section confusion_section(const Evaluation& evaluation, bool wants_report, Result& result) {
+Section confusion_section(const Evaluation& evaluation, Result& result) {
   Confusions confusions;
   for (size_t row = 0; row < evaluation.truth.size(); ++row)
     ++confusions[{evaluation.truth[row], evaluation.predictions[row].output}];
@@ -104,14 +104,17 @@ Section confusion_section(const Evaluation& evaluation, bool wants_report, Resul
   Section section = {"What is taken for what"};
   const size_t classes = evaluation.matches.size();
   if (classes <= most_drawn) section.blocks.emplace_back(confusion_matrix(confusions, evaluation.head, 8));
-  if (classes <= most_tabulated && wants_report)
-    section.blocks.emplace_back(as_table(confusion_matrix(confusions, evaluation.head, most_tabulated)));
+  if (classes <= most_tabulated) {
+    section.later = [confusions, head = evaluation.head] {
+      return std::vector<Block>{as_table(confusion_matrix(confusions, head, most_tabulated))};
+    };
+  }
   if (!commonest.rows.empty()) section.blocks.emplace_back(commonest);
   return section;
 }
 
-Section image_section(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data,
-                      const Context& context) {
+std::vector<Block> image_blocks(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data,
+                                const Runtime& runtime) {
   Table table = {
       .id = "predictions",
       .reach = Reach::nowhere,
@@ -128,14 +131,14 @@ Section image_section(const Evaluation& evaluation, const Catalog& catalog, cons
                           {prediction.truth_rank == 1 ? 1 : 0},
                           {prediction.truth_rank}});
   }
-  Section section = {"The most confident mistakes", "Wrong labels often show up here."};
-  section.blocks.emplace_back(std::move(table));
+  std::vector<Block> blocks;
+  blocks.emplace_back(std::move(table));
 
   Indices wrong =
       indices_where(catalog.size(), [&](int64_t row) { return evaluation.predictions[row].truth_rank > 1; });
   std::ranges::stable_sort(wrong, std::greater(), [&](int64_t row) { return evaluation.predictions[row].confidence; });
   wrong.resize(std::min<size_t>(wrong.size(), 18));
-  const at::Tensor pictures = context.thumbnails(data, gathered(catalog.names, wrong), 192);
+  const at::Tensor pictures = thumbnails(data, gathered(catalog.names, wrong), 192, runtime);
   Gallery gallery;
   for (const int64_t row : wrong) {
     const Prediction& prediction = evaluation.predictions[row];
@@ -144,17 +147,18 @@ Section image_section(const Evaluation& evaluation, const Catalog& catalog, cons
          sformat("{}, {}", short_name(evaluation.head, prediction.output), percent(prediction.confidence, 0)),
          {"labelled " + short_name(evaluation.head, evaluation.truth[row]), fs::path(catalog.names[row]).filename()}});
   }
-  if (!wrong.empty()) section.blocks.emplace_back(gallery);
-  return section;
+  if (!wrong.empty()) blocks.emplace_back(gallery);
+  return blocks;
 }
 
 }  // namespace
 
-void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data, const Context& context,
-                   Result& result) {
+void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const std::shared_ptr<Dataset>& data,
+                   const Runtime& runtime, Result& result) {
   result.sections.push_back(class_section(evaluation, catalog, result));
-  result.sections.push_back(confusion_section(evaluation, context.wants_report(), result));
-  if (context.wants_report()) result.sections.push_back(image_section(evaluation, catalog, data, context));
+  result.sections.push_back(confusion_section(evaluation, result));
+  result.sections.push_back({"The most confident mistakes", "Wrong labels often show up here."});
+  result.sections.back().later = [=] { return image_blocks(evaluation, catalog, *data, runtime); };
 }
 
 }  // namespace unseen

@@ -18,7 +18,7 @@ struct Evaluation {
 };
 
 /// Adds the values and sections that break an evaluation down: by class, by confusion, and by image.
-void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const Dataset& data, const Context& context,
-                   Result& result);
+void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const std::shared_ptr<Dataset>& data,
+                   const Runtime& runtime, Result& result);
 
 }  // namespace unseen

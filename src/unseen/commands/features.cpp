@@ -7,21 +7,25 @@ namespace {
 class FeaturesCommand final : public Command {
  public:
   void describe(Fields& fields) override {
-    fields.add("out", &out_, "The file to write, ending in .safetensors").shown_as("FILE").required();
-    pooling_.describe(fields);
+    fields.add("out", &out_, "The file to write, ending in .safetensors").shown_as("FILE");
+    pooling_.describe_with_names(fields);
     inputs_.describe(fields);
   }
 
   Result run(Context& context) const override {
-    require_features_target(out_);
+    if (out_.empty() && !context.live.takes_tensors)
+      throw Error("", "--out is missing", "give --out: the file to write, ending in .safetensors");
+    if (!out_.empty()) require_features_target(out_);
     const auto data = context.dataset(inputs_);
-    const auto model = context.model(inputs_);
+    const auto model = context.model(inputs_, *data);
     const Features features =
         context.features(*model, *data, {pooled_layers(model->info(), pooling_), /*logits=*/true});
-    save_features(features, out_);
+    if (!out_.empty()) save_features(features, out_);
 
     Result result = describe_features(features);
-    result.values["file"] = out_;
+    result.values["file"] = out_.empty() ? Json() : Json(out_);
+    result.tensors = features.tensors();
+    result.row_names = features.catalog.names;
     Table table = {.reach = Reach::everywhere,
                    .columns = {{"", "tensor"}, {"", "width", Style::count}, {"", "what it is"}}};
     const auto add = [&](const std::string& name, const at::Tensor& values, const std::string& description) {
@@ -31,8 +35,10 @@ class FeaturesCommand final : public Command {
     for (const LayerFeatures& layer : features.layers) add(layer.name, layer.values, layer.description);
     if (features.logits.defined()) add(logits_name, features.logits, "the head's outputs");
     result.sections = {{.blocks = {table}}};
-    result.verdict = sformat("Saved the features of {} to {} ({}).", counted(features.catalog.size(), "image"), out_,
-                             byte_size(static_cast<double>(fs::file_size(out_))));
+    const std::string images = counted(features.catalog.size(), "image");
+    result.verdict = out_.empty() ? sformat("The features of {} are in `arrays`.", images)
+                                  : sformat("Saved the features of {} to {} ({}).", images, out_,
+                                            byte_size(static_cast<double>(fs::file_size(out_))));
     return result;
   }
 

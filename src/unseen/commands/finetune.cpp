@@ -4,7 +4,7 @@
 #include "unseen/commands/finetune_monitor.h"
 #include "unseen/commands/finetune_report.h"
 #include "unseen/commands/paper_protocol.h"
-#include "unseen/core/digest.h"
+
 #include "unseen/core/format.h"
 #include "unseen/features/precision_check.h"
 #include "unseen/train/trainer.h"
@@ -22,13 +22,6 @@ Indices own_outputs(const Catalog& catalog, const HeadClasses& head) {
   } catch (const Error&) {
     return {};
   }
-}
-
-std::string digest_of(const NativeModel& model) {
-  std::string text =
-      model.info().recipe.describe() + model.config().dump(-1, ' ', false, ParsedJson::error_handler_t::replace);
-  for (const auto& [key, tensor] : model.tensors()) text += sha256(bytes_of(tensor.cpu()));
-  return sha256(text);
 }
 
 bool asks_for_dropout(const ParsedJson& config) {
@@ -75,12 +68,10 @@ struct Job {
 
 Json settings_of(const Job& job, const Context& context) {
   FinetuneOptions options = job.options;
-  Fields fields;
-  options.describe(fields);
-  Json settings = fields.values();
+  Json settings = fields_of(options).values();
   settings.update({{"seed", context.runtime.seed},
                    {"precision", context.pass.precision},
-                   {"digest_weights", digest_of(*job.model)},
+                   {"digest_weights", job.model->digest(context.runtime)},
                    {"digest_images", job.data.digest()}});
   return settings;
 }
@@ -143,8 +134,9 @@ class FinetuneCommand final : public Command {
     Checkpoint checkpoint = context.checkpoint(inputs_);
     job.model = context.load(checkpoint);
     if (options_.follows_paper()) {
-      checkpoint = {inputs_.model, paper::preprocessing(inputs_.model_options, job.model->info().recipe.input),
-                    context.runtime.progress};
+      checkpoint = context.checkpoint(
+          {.model = inputs_.model,
+           .model_options = paper::preprocessing(inputs_.model_options, job.model->info().recipe.input)});
       job.model = context.load(checkpoint);
     }
     const Catalog& seen = job.seen_catalog();
@@ -158,6 +150,9 @@ class FinetuneCommand final : public Command {
     const ModelInfo& info = job.model->info();
     job.options = resolved(info);
     pooled_layers(info, job.options.pooling);  // Each of these fails now rather than after the folder is made.
+    info.require_fit(seen);
+    if (seen.inputs && contains(job.options.training.augment, "rotate"))
+      throw Error("--augment", "tensors that are normalised already cannot be rotated", "give the images themselves");
     if (!options_.training.freeze.empty()) info.layer(options_.training.freeze, "--freeze");
     if (!options_.trains()) return job;
     require_every_class(*job.data.train, info.recipe, context);

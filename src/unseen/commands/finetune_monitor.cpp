@@ -8,6 +8,7 @@ namespace unseen {
 
 Features FinetuneMonitor::pass(const Dataset& part, Journal& journal) const {
   PassRequest request = {pooled_layers(model.info(), pooling), /*logits=*/!outputs.empty()};
+  request.is_transient = data.train != nullptr;
   if (!augmentations.empty()) {
     request.framing = [&](const Sample& sample) {
       return augment(sample.tensors.at("image"), augmentations, model.info().recipe,

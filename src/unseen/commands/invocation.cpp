@@ -25,7 +25,7 @@ const CommandInfo* find_command(const std::string& name) {
 const std::vector<CommandInfo>& commands() {
   static const std::vector<CommandInfo> all = {layers_command(),   features_command(), evaluate_command(),
                                                finetune_command(), study_command(),    cut_command(),
-                                               list_command()};
+                                               cache_command(),    list_command()};
   return all;
 }
 
@@ -59,6 +59,7 @@ Result Invocation::run(const ProgressSink& progress) {
 
   Result result = command_->run(context_);
   result.command = info_->name;
+  if (folder_) result.complete();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   Json options = fields_.values();
   options.erase("out");  // Repeating a run from its options must not write over it.

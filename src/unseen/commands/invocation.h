@@ -20,6 +20,7 @@ class Invocation {
   const Fields& fields() const { return fields_; }
 
   Fields& fields() { return fields_; }
+  LiveObjects& live() { return context_.live; }
 
   /// Throws what would stop `run` at its start.
   void check(const ProgressSink& progress);

@@ -29,19 +29,22 @@ class LayersCommand final : public Command {
  public:
   void describe(Fields& fields) override {
     fields.add("unseen", &unseen_, "Score these classes and the others side by side");
-    fields.add("features", &features_file_, "A file from `unseen features`, in place of MODEL and DATA")
+    fields
+        .add("features", &features_file_,
+             "Features in place of MODEL and DATA: from `unseen features`, or any npy, npz or safetensors")
         .shown_as("FILE");
     fields.add("measures", &measures_, "Further ways to judge each layer; without labels, all that need none")
         .one_of(measure_names());
     fields.add("against", &against_, "A second model to compare each layer with; with --features, a second file")
         .shown_as("MODEL");
-    pooling_.describe(fields);
+    pooling_.describe_with_names(fields);
     scoring_.describe(fields);
     inputs_.describe(fields, /*required=*/false);
+    fields.at("labels").help += "; with --features, the class of each row";
   }
 
   Result run(Context& context) const override {
-    std::unique_ptr<Dataset> data;
+    std::shared_ptr<Dataset> data;
     Features features;
     std::optional<Features> other;
     if (features_file_.empty()) {
@@ -51,21 +54,21 @@ class LayersCommand final : public Command {
       }
       data = context.dataset(inputs_);
       divide(data->catalog(), first_indices(data->catalog().size()));  // Fails now rather than after the pass.
-      const auto pass = [&](const Model& model) {
-        return context.features(model, *data, {pooled_layers(model.info(), pooling_)});
-      };
-      const auto model = context.model(inputs_);
-      if (!against_.empty())
-        other = pass(
-            *context.model({.model = against_,
-                            .model_options = fs::is_regular_file(against_) ? inputs_.model_options : ModelOptions()}));
-      features = pass(*model);
+      const auto model = context.model(inputs_, *data);
+      const PassRequest request = {pooled_layers(model->info(), pooling_)};
+      if (!against_.empty()) {
+        const auto second = context.model(
+            {.model = against_, .model_options = context.has_recipe(against_) ? ModelOptions() : inputs_.model_options},
+            *data);
+        other = context.features(*second, *data, {pooled_layers(second->info(), {pooling_.pool, pooling_.blocks})});
+      }
+      features = context.features(*model, *data, request);
     } else {
       refuse_pass_options();
-      features = load_features(features_file_);
-      if (!against_.empty()) other = load_features(against_);
+      features = saved_features(features_file_, context);
+      if (!against_.empty()) other = saved_features(against_, context);
     }
-    features.drop_redundant_embedding();
+    pooling_.layers.empty() ? features.drop_redundant_embedding() : keep_named(features);
 
     const Selection selection = data ? Selection() : inputs_.data_options.selection;
     const Indices rows = selection.rows(features.catalog, context.runtime.seed);
@@ -82,7 +85,7 @@ class LayersCommand final : public Command {
       features.catalog.notes.emplace_back("Too few other classes remain to score as seen.");
     Result result = features.catalog.classes.empty()
                         ? report_unlabelled(features, parts.front(), measures_, context.runtime)
-                        : score(features, parts, data.get(), context);
+                        : score(features, parts, data, context);
     if (other) {
       other->drop_redundant_embedding();
       add_comparison(features, parts.front(), *other, context.runtime, result);
@@ -92,13 +95,13 @@ class LayersCommand final : public Command {
   }
 
  private:
-  Result score(const Features& features, std::vector<ScoredClasses>& parts, const Dataset* data,
+  Result score(const Features& features, std::vector<ScoredClasses>& parts, const std::shared_ptr<Dataset>& data,
                const Context& context) const {
     for (ScoredClasses& part : parts) {
       part.scores = score_layers(features.values(), part.rows, labels_of(part.catalog), scoring_, context.runtime,
                                  part.name.empty() ? "Scoring layers" : sformat("Scoring {} classes", part.name));
     }
-    Result result = report_layers(features, parts, data, context);
+    Result result = report_layers(features, parts, data, context.runtime);
     add_measures(features, parts.front(), measures_, context.runtime, result);
     return result;
   }
@@ -128,22 +131,32 @@ class LayersCommand final : public Command {
 
   /// Saved features are already pooled and chosen, so these options would silently do nothing.
   void refuse_pass_options() const {
-    const auto settings = [](Inputs inputs, PoolOptions pooling) {
-      inputs.data_options.selection = {};
-      Fields fields;
-      inputs.describe(fields);
-      pooling.describe(fields);
-      std::map<std::string, Json> by_flag;
-      const Json values = fields.values();
-      for (const Field& field : fields.all()) by_flag[field.flag()] = values[field.name];
-      return by_flag;
-    };
-    const std::map<std::string, Json> usual = settings({}, {});
-    for (const auto& [flag, value] : settings(inputs_, pooling_)) {
-      if (value == usual.at(flag)) continue;
-      throw Error("--features", sformat("{} has no effect on features that are already saved", flag),
-                  "leave it out here, and give it to `unseen features`");
-    }
+    Inputs inputs = inputs_;
+    inputs.data_options.selection = {};
+    inputs.model_options.labels = "";
+    Json changed = changed_options(inputs);
+    changed.update(changed_options(pooling_));
+    if (changed.empty()) return;
+    Fields fields = fields_of(inputs);
+    const std::string name = changed.begin().key();
+    throw Error("--features",
+                sformat("{} has no effect on features that are already saved",
+                        fields.has(name) ? fields.at(name).flag() : "--" + name),
+                "leave it out here, and give it to `unseen features`");
+  }
+
+  Features saved_features(const std::string& name, const Context& context) const {
+    const std::string& labels = inputs_.model_options.labels;
+    return context.live.features.contains(name) ? foreign_features(context.live.features.at(name), name, labels)
+                                                : open_features(name, labels);
+  }
+
+  /// Drops the layers that --layers does not name.
+  void keep_named(Features& features) const {
+    ModelInfo saved = {.name = features_file_};
+    for (const LayerFeatures& layer : features.layers) saved.layers.push_back({layer.name});
+    for (const std::string& name : pooling_.layers) saved.layer(name, "--layers");
+    std::erase_if(features.layers, [&](const LayerFeatures& layer) { return !contains(pooling_.layers, layer.name); });
   }
 
   Inputs inputs_;

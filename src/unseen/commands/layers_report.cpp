@@ -95,6 +95,7 @@ std::string verdict(const ScoredClasses& part, const Layers& layers) {
       sformat("{} separates {} best ({} {:.3f}, against ", layers[best].name, classes, curve.title, score.value);
   if (best + 1 < std::ssize(layers)) text += sformat("{:.3f} at the last layer and ", curve.layers.back().value);
   text += sformat("{:.3f} by chance)", curve.chance);
+  if (layers[tied.front()].compute.is_null()) return text + ".";
   if (layers[tied.front()].compute == 1) return text + ", so none of the network can be spared.";
   const std::string compute = percent(layers[tied.front()].compute, 0);
   if (tied.front() == best) return text + sformat(" and needs {} of the network's compute.", compute);
@@ -121,7 +122,8 @@ std::vector<Highlight> highlights(const Separability& scores, const Layers& laye
   std::vector<Highlight> items = {
       {"Best layer", layers[best].name, curve.title + " " + with_interval(curve.layers[best])},
       {"Shallowest that ties", shallowest.name,
-       sformat("needs {} of the network's compute", percent(shallowest.compute, 0))},
+       shallowest.compute.is_null() ? ""
+                                    : sformat("needs {} of the network's compute", percent(shallowest.compute, 0))},
       best + 1 < std::ssize(layers) ? gain_over("the last layer", curve.layers.back().value)
                                     : gain_over("chance", curve.chance)};
   if (const auto& held_out = scores.held_out) {
@@ -235,8 +237,8 @@ std::string layer_tick(const std::string& name) {
   return name == embedding_name ? "emb" : replaced(replaced(name, "layer.", ""), "block.", "");
 }
 
-Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts, const Dataset* data,
-                     const Context& context) {
+Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts,
+                     const std::shared_ptr<Dataset>& data, const Runtime& runtime) {
   const Layers& layers = features.layers;
   const ScoredClasses& main = parts.front();
   Result result = describe_features(features);
@@ -253,12 +255,7 @@ Result report_layers(const Features& features, const std::vector<ScoredClasses>&
   result.run.update({{"nmi_normaliser", "arithmetic mean of the entropies"}});
 
   result.sections.push_back(curve_section(parts, layers));
-  if (context.wants_report()) {
-    result.sections.push_back(
-        {"What each layer sees",
-         "Drag the slider to follow the images through the network, and point at a class to pick it out.",
-         {pca_scatter(features, main, data, context)}});
-  }
+  result.sections.push_back(scatter_section(features, main, data, runtime));
   result.sections.push_back(
       {"Every score", "", {score_table(parts, layers), choice_table(parts, layers), sample_table(parts)}});
   return result;

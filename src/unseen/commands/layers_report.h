@@ -18,8 +18,8 @@ struct ScoredClasses {
 
 /// The Result of `unseen layers`. The first of `parts` is the one that names the best layer. `data` gives the
 /// thumbnails, and may be null.
-Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts, const Dataset* data,
-                     const Context& context);
+Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts,
+                     const std::shared_ptr<Dataset>& data, const Runtime& runtime);
 
 /// The part's scores as a Result holds them: `layers`, `best_layer` and the rest.
 Json score_values(const ScoredClasses& part, const std::vector<LayerFeatures>& layers);
@@ -33,6 +33,7 @@ std::string ceiling_note(const std::string& classes, double ceiling);
 std::string layer_tick(const std::string& name);
 
 /// A sample of the part's images on the first two principal components of each layer.
-Scatter pca_scatter(const Features& features, const ScoredClasses& part, const Dataset* data, const Context& context);
+Section scatter_section(const Features& features, const ScoredClasses& part, const std::shared_ptr<Dataset>& data,
+                        const Runtime& runtime);
 
 }  // namespace unseen

@@ -20,12 +20,30 @@ Indices sample_rows(const Catalog& catalog, uint64_t seed) {
   return rows;
 }
 
+std::vector<Scatter::Panel> project(const std::vector<LayerFeatures>& layers, const Runtime& runtime) {
+  std::vector<Scatter::Panel> panels(layers.size());
+  runtime.for_each(std::ssize(layers), [&](int64_t i) {
+    const auto [points, explained] = project_2d(layers[i].values);
+    const std::string detail = explained[0] == 0 ? "the same for every image"
+                                                 : percent(explained[0] + explained[1], 0) + " of the variance shown";
+    const std::string& description = layers[i].description;
+    panels[i] = {layers[i].name, description.empty() ? detail : description + " · " + detail, points};
+  });
+  // The sign of a component is arbitrary. Following the layer before keeps the picture from flipping.
+  for (size_t i = 1; i < panels.size(); ++i) {
+    at::Tensor& points = panels[i].points;
+    points = points * ((points * panels[i - 1].points).sum(0).ge(0).to(at::kFloat) * 2 - 1);
+  }
+  return panels;
+}
+
 }  // namespace
 
-Scatter pca_scatter(const Features& features, const ScoredClasses& part, const Dataset* data, const Context& context) {
-  const Indices rows = sample_rows(part.catalog, context.runtime.seed);
+Section scatter_section(const Features& features, const ScoredClasses& part, const std::shared_ptr<Dataset>& data,
+                        const Runtime& runtime) {
+  const Indices rows = sample_rows(part.catalog, runtime.seed);
   const Catalog shown = part.catalog.subset(rows);
-  Scatter scatter = {
+  const Scatter empty = {
       .id = "pca",
       .title = "The first two principal components of each layer",
       .caption = sformat(
@@ -36,24 +54,21 @@ Scatter pca_scatter(const Features& features, const ScoredClasses& part, const D
       .classes = shown.classes,
       .labels = shown.labels,
       .names = shown.names,
-      .panels = std::vector<Scatter::Panel>(features.layers.size()),
-      .first_shown = part.scores.ranked().ranking.best};
-  if (data != nullptr) scatter.thumbnails = context.thumbnails(*data, shown.names, thumbnail_side);
 
+      .first_shown = part.scores.ranked().ranking.best};
+  std::vector<LayerFeatures> layers = features.layers;
   const at::Tensor feature_rows = to_tensor(gathered(part.rows, rows));
-  context.runtime.for_each(std::ssize(features.layers), [&](int64_t i) {
-    const LayerFeatures& layer = features.layers[i];
-    const auto [points, explained] = project_2d(layer.values.index_select(0, feature_rows));
-    const std::string detail = explained[0] == 0 ? "the same for every image"
-                                                 : percent(explained[0] + explained[1], 0) + " of the variance shown";
-    scatter.panels[i] = {layer.name, layer.description + " · " + detail, points};
-  });
-  // The sign of a component is arbitrary. Following the layer before keeps the picture from flipping.
-  for (size_t i = 1; i < scatter.panels.size(); ++i) {
-    at::Tensor& points = scatter.panels[i].points;
-    points = points * ((points * scatter.panels[i - 1].points).sum(0).ge(0).to(at::kFloat) * 2 - 1);
-  }
-  return scatter;
+  for (LayerFeatures& layer : layers) layer.values = layer.values.index_select(0, feature_rows);
+
+  Section section = {"What each layer sees",
+                     "Drag the slider to follow the images through the network, and point at a class to pick it out."};
+  section.later = [=] {
+    Scatter scatter = empty;
+    scatter.panels = project(layers, runtime);
+    if (data) scatter.thumbnails = thumbnails(*data, scatter.names, thumbnail_side, runtime);
+    return std::vector<Block>{scatter};
+  };
+  return section;
 }
 
 }  // namespace unseen

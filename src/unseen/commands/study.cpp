@@ -106,17 +106,7 @@ class StudyCommand final : public Command {
  private:
   /// Flags that are not at their defaults win over the file.
   Json overrides(const Context& context) const {
-    const auto values_of = [](PassOptions options) {
-      Fields fields;
-      options.describe(fields);
-      return fields.values();
-    };
-    const Json usual = values_of({});
-    const Json given = values_of(context.pass);
-    Json changed = Json::object();
-    for (const auto& [key, value] : given.items()) {
-      if (value != usual[key]) changed[key] = value;
-    }
+    Json changed = changed_options(context.pass);
     if (batch_size_ > 0) changed["batch_size"] = batch_size_;
     if (context.runtime.threads != available_cpus()) changed["threads"] = context.runtime.threads;
     return changed;

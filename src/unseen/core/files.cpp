@@ -86,7 +86,7 @@ size_t File::size() const {
 void File::write(std::string_view bytes) const {
   constexpr size_t step = 64 << 20;
   while (!bytes.empty()) {
-    check_interrupt();
+    if (bytes.size() > step) check_interrupt();
     const ssize_t written = ::write(descriptor_, bytes.data(), std::min(bytes.size(), step));
     if (written < 0) throw system_failure(path_, "write it");
     bytes.remove_prefix(written);
@@ -130,6 +130,16 @@ std::string read_file(const fs::path& path, size_t limit) {
   return bytes;
 }
 
+std::optional<fs::path> path_variable(const char* name) {
+  const std::optional<std::string> value = environment(name);
+  if (value && value->starts_with("~/")) return environment("HOME").value_or("~") + value->substr(1);
+  return value;
+}
+
+fs::path user_caches() {
+  return path_variable("XDG_CACHE_HOME").value_or(path_variable("HOME").value_or(".") / ".cache");
+}
+
 void create_folder(const fs::path& folder) {
   std::error_code code;
   fs::create_directories(folder, code);
@@ -143,8 +153,8 @@ AtomicFile::~AtomicFile() { unlink(draft_.c_str()); }
 
 void AtomicFile::write(std::string_view bytes) { file_.write(bytes); }
 
-void AtomicFile::commit() {
-  if (fsync(file_.descriptor()) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
+void AtomicFile::commit(bool durable) {
+  if ((durable && fsync(file_.descriptor()) != 0) || rename(draft_.c_str(), path_.c_str()) != 0) {
     throw system_failure(path_, "write it");
   }
 }
@@ -155,11 +165,14 @@ void write_file(const fs::path& path, std::string_view bytes) {
   file.commit();
 }
 
+bool is_draft(const fs::path& path) {
+  return path.filename().string().starts_with(".unseen-") && path.extension() == ".tmp";
+}
+
 void remove_drafts(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().filename().string().starts_with(".unseen-") && entry.path().extension() == ".tmp")
-      fs::remove(entry, ignored);
+    if (is_draft(entry)) fs::remove(entry, ignored);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -58,6 +59,11 @@ Mapping allocate_bytes(size_t size);
 /// The whole file. One that is larger than `limit` bytes is refused.
 std::string read_file(const fs::path& path, size_t limit);
 
+/// The folder or file that an environment variable names, with a leading "~" expanded.
+std::optional<fs::path> path_variable(const char* name);
+/// The folder in which the user's programs keep their caches.
+fs::path user_caches();
+
 void create_folder(const fs::path& folder);
 
 /// A file that appears under its name whole or not at all. Its folder is created.
@@ -69,7 +75,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
-  void commit();
+  /// Unless `durable`, a power cut may leave the file damaged.
+  void commit(bool durable = true);
 
  private:
   fs::path path_;
@@ -79,6 +86,8 @@ class AtomicFile {
 
 void write_file(const fs::path& path, std::string_view bytes);
 
+/// Whether an AtomicFile is writing to that path, or was when its process was killed.
+bool is_draft(const fs::path& path);
 /// Removes the drafts that a killed process left in a folder. The caller must be the only one to write there.
 void remove_drafts(const fs::path& folder);
 

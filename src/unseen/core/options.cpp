@@ -113,6 +113,15 @@ void Fields::validate() const {
   for (const Field& field : fields_) std::visit([&](auto* value) { check(field, *value); }, field.target);
 }
 
+Json Fields::changed_from(const Fields& usual) const {
+  Json changed = values();
+  const Json defaults = usual.values();
+  for (const auto& [name, value] : defaults.items()) {
+    if (changed[name] == value) changed.erase(name);
+  }
+  return changed;
+}
+
 Json Fields::values() const {
   Json values = Json::object();
   for (const Field& field : fields_) std::visit([&](auto* value) { values[field.name] = *value; }, field.target);

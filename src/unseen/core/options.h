@@ -55,9 +55,26 @@ class Fields {
   void validate() const;
   /// The current values, in the form of a config file.
   Json values() const;
+  /// Those that differ from the values of `usual`, which describes the same options.
+  Json changed_from(const Fields& usual) const;
 
  private:
   std::deque<Field> fields_;
 };
+
+/// The description of an options struct, which must outlive it.
+template <class Options>
+Fields fields_of(Options& options) {
+  Fields fields;
+  options.describe(fields);
+  return fields;
+}
+
+/// The options that are not at their defaults, by name.
+template <class Options>
+Json changed_options(Options options) {
+  Options usual;
+  return fields_of(options).changed_from(fields_of(usual));
+}
 
 }  // namespace unseen

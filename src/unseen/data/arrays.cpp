@@ -3,15 +3,13 @@
 #include "unseen/core/format.h"
 
 namespace unseen {
-namespace {
 
-/// As [n, height, width, 3].
-at::Tensor as_rgb(const ImageArray& array, const std::string& where) {
-  at::Tensor images = array.images.dim() == 3 ? array.images.unsqueeze(3) : array.images;
+at::Tensor as_rgb(const at::Tensor& given, const std::string& where) {
+  at::Tensor images = given.dim() == 3 ? given.unsqueeze(3) : given;
   const auto has_channels = [&](int axis) { return images.size(axis) == 1 || images.size(axis) == 3; };
-  const bool is_one_image = array.images.dim() == 3 && array.images.size(2) <= 4;
+  const bool is_one_image = given.dim() == 3 && given.size(2) <= 4;
   if (is_one_image || images.dim() != 4 || has_channels(1) == has_channels(3)) {
-    throw Error(where, c10::str("its images have shape ", array.images.sizes()),
+    throw Error(where, c10::str("its images have shape ", given.sizes()),
                 "give [images, height, width], with 1 or 3 channels last or first");
   }
   if (images.scalar_type() != at::kByte) {
@@ -21,27 +19,24 @@ at::Tensor as_rgb(const ImageArray& array, const std::string& where) {
   return (has_channels(3) ? images : images.permute({0, 2, 3, 1})).expand({-1, -1, -1, 3});
 }
 
-Strings label_names(const ImageArray& array, const std::string& where) {
-  const int64_t count = array.images.size(0);
-  if (!array.labels.defined()) return Strings(count);
-  if (array.labels.dim() == 0 || array.labels.size(0) != count || array.labels.numel() != count) {
-    throw Error(where, c10::str("its labels have shape ", array.labels.sizes(), ", but there are ", count, " images"),
+Strings label_names(const at::Tensor& labels, int64_t count, const Strings& class_names, const std::string& where) {
+  if (!labels.defined()) return Strings(count);
+  if (labels.dim() == 0 || labels.size(0) != count || labels.numel() != count) {
+    throw Error(where, c10::str("its labels have shape ", labels.sizes(), ", but there are ", count, " images"),
                 "give one class number for each image, from the same split");
   }
   Strings names;
-  for (const double label : to_vector<double>(array.labels)) {
-    const bool is_named = label >= 0 && label < static_cast<double>(array.class_names.size());
-    if (label != std::floor(label) || (!is_named && !array.class_names.empty())) {
+  for (const double label : to_vector<double>(labels)) {
+    const bool is_named = label >= 0 && label < static_cast<double>(class_names.size());
+    if (label != std::floor(label) || (!is_named && !class_names.empty())) {
       throw Error(where, sformat("its label {} is not the number of a class", label), "give whole numbers");
     }
-    names.push_back(is_named            ? array.class_names[static_cast<size_t>(label)]
+    names.push_back(is_named            ? class_names[static_cast<size_t>(label)]
                     : label == no_label ? ""
                                         : sformat("{:.0f}", label));
   }
   return names;
 }
-
-}  // namespace
 
 std::vector<fs::path> files_at(const fs::path& source) {
   if (!fs::is_directory(source)) return {source};
@@ -64,12 +59,11 @@ Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays) {
   Listing listing;
   for (int64_t which = 0; ImageArray& array : arrays) {
     const std::string where = sformat("{} ({})", source.string(), array.name);
-    array.images = as_rgb(array, where);
+    array.images = as_rgb(array.images, where);
     if (!array.labels_from.empty()) listing.notes.push_back(sformat("Labels are from {}.", array.labels_from));
-    const Strings labels = label_names(array, where);
-    const size_t digits = std::to_string(labels.size() - 1).size();
+    const Strings labels = label_names(array.labels, array.images.size(0), array.class_names, where);
     for (int64_t i = 0; i < std::ssize(labels); ++i) {
-      listing.entries.push_back({.name = sformat("{}#{:0{}}", array.name, i, digits),
+      listing.entries.push_back({.name = array.name + row_number(i, std::ssize(labels)),
                                  .label = labels[i],
                                  .split = array.split,
                                  .position = i * std::ssize(arrays) + which});
@@ -78,7 +72,7 @@ Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays) {
   }
   listing.read = [arrays = std::move(arrays)](const Entry& entry) {
     const auto [row, which] = std::div(entry.position, std::ssize(arrays));
-    return Image{arrays[which].images[row].contiguous()};
+    return StoredImage{.pixels = arrays[which].images[row].contiguous()};
   };
   return listing;
 }

@@ -25,6 +25,13 @@ std::vector<ImageArray> read_cifar_arrays(const fs::path& source);
 /// The arrays in `source`, of whichever format.
 std::vector<ImageArray> read_arrays(const fs::path& source);
 
+/// Images of any of those shapes as [n, height, width, 3]. `where` is for messages.
+at::Tensor as_rgb(const at::Tensor& images, const std::string& where);
+/// The class of each of `count` rows: its number, or its name in `class_names`; "" for -1.
+Strings label_names(const at::Tensor& labels, int64_t count, const Strings& class_names, const std::string& where);
+/// The .npy file beside `file` that its name marks as holding its labels. `words` are what such data is called.
+std::optional<fs::path> labels_beside(const fs::path& file, const Strings& words);
+
 Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays);
 
 /// The files in a folder, in order; or just `source`, if it is a file.

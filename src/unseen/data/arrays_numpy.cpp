@@ -13,19 +13,20 @@ std::string pattern_of(const std::string& name, const Strings& words) {
   return contains(parts, "*") ? joined(parts, " ") : "";
 }
 
-std::string image_pattern(const std::string& name) {
-  return pattern_of(name, {"x", "images", "image", "imgs", "data"});
-}
+const Strings image_words = {"x", "images", "image", "imgs", "data"};
+
+std::string image_pattern(const std::string& name) { return pattern_of(name, image_words); }
 std::string label_pattern(const std::string& name) {
   return pattern_of(name, {"y", "labels", "label", "targets", "target"});
 }
 
 /// The one of `names` that holds the labels of `images`, or nothing. For "fog", that is "fog_labels" or else,
 /// as in CIFAR-10-C, "labels".
-std::string labels_among(const Strings& names, const std::string& images, const fs::path& source) {
+std::string labels_among(const Strings& names, const std::string& images, const Strings& words,
+                         const fs::path& source) {
   const std::string stem = folded(fs::path(images).stem().string());
-  for (const std::string& wanted :
-       image_pattern(images).empty() ? Strings{stem + " *", "* " + stem, "*"} : Strings{image_pattern(images)}) {
+  const std::string pattern = pattern_of(images, words);
+  for (const std::string& wanted : pattern.empty() ? Strings{stem + " *", "* " + stem, "*"} : Strings{pattern}) {
     Strings matches = names;
     std::erase_if(matches, [&](const std::string& name) { return name == images || label_pattern(name) != wanted; });
     if (matches.size() > 1)
@@ -36,16 +37,11 @@ std::string labels_among(const Strings& names, const std::string& images, const 
 }
 
 ImageArray read_npy_file(const fs::path& file) {
-  const fs::path folder = fs::absolute(file).parent_path();
-  Strings siblings;
-  for (const fs::path& sibling : files_at(folder)) {
-    if (sibling.extension() == file.extension()) siblings.push_back(sibling.filename());
-  }
-  const std::string labels = labels_among(siblings, file.filename(), file);
+  const std::optional<fs::path> labels = labels_beside(file, image_words);
   return {.name = file.filename(),
           .images = read_npy(map_file(file), file),
-          .labels = labels.empty() ? at::Tensor() : read_npy(map_file(folder / labels), folder / labels),
-          .labels_from = labels};
+          .labels = labels ? read_npy(map_file(*labels), *labels) : at::Tensor(),
+          .labels_from = labels.value_or("").filename()};
 }
 
 std::vector<ImageArray> read_npz_file(const fs::path& file) {
@@ -58,7 +54,7 @@ std::vector<ImageArray> read_npz_file(const fs::path& file) {
     const std::string rest = replaced(image_pattern(name), "*", "");
     const std::string split = split_kind(rest);
     if (image_pattern(name).empty() || (split.empty() && !rest.empty())) continue;  // Such as "image_ids".
-    const std::string labels = labels_among(keys_of(members), name, file);
+    const std::string labels = labels_among(keys_of(members), name, image_words, file);
     const std::string stem = fs::path(name).stem();
 
     if (std::ranges::count(arrays, split, &ImageArray::split) > 0)
@@ -73,6 +69,16 @@ std::vector<ImageArray> read_npz_file(const fs::path& file) {
 }
 
 }  // namespace
+
+std::optional<fs::path> labels_beside(const fs::path& file, const Strings& words) {
+  const fs::path folder = fs::absolute(file).parent_path();
+  Strings siblings;
+  for (const fs::path& sibling : files_at(folder)) {
+    if (sibling.extension() == file.extension()) siblings.push_back(sibling.filename());
+  }
+  const std::string labels = labels_among(siblings, file.filename(), words, file);
+  return labels.empty() ? std::nullopt : std::optional(folder / labels);
+}
 
 std::vector<ImageArray> read_numpy_arrays(const fs::path& source) {
   const std::string extension = fs::is_directory(source) ? "" : folded(source.extension().string());

@@ -12,14 +12,15 @@ struct Batch {
   Indices rows;          ///< The samples that could be read.
   NamedTensors tensors;  ///< Their tensors, stacked; "image" is the network's input. Empty if none could be read.
   std::vector<Skipped> skipped;
-  Strings changes;  ///< One entry for each change to each image.
+  std::vector<Strings> changes;  ///< To each of the rows.
 };
 
 /// Gives a sample's image at the size of the network's input, in place of `Recipe::frame`.
 using Framing = std::function<at::Tensor(const Sample&)>;
 
-/// A sample that cannot be read is set aside, never replaced; or, if `strict`, its Error is thrown.
+/// A sample that cannot be read is set aside, never replaced; or, if `strict`, its Error is thrown. One
+/// that `is_known` is left out.
 Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
-                 const Framing& framing = {});
+                 const Framing& framing = {}, const IsKnown& is_known = {});
 
 }  // namespace unseen

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,12 @@ inline void to_json(Json& json, const Skipped& skipped) { json = {{"path", skipp
 
 constexpr int64_t no_label = -1;
 
+/// Images that the user's own code has resized and normalised, and that go to the network as they are.
+struct ReadyInputs {
+  Indices shape;               ///< [height, width, channels]
+  bool has_negatives = false;  ///< In a sample of them. If not, they may never have been normalised.
+};
+
 /// What is known of a data set without decoding it: one row per sample, sorted by name.
 struct Catalog {
   std::string source;  ///< The folder or file, as the user gave it.
@@ -32,6 +39,7 @@ struct Catalog {
   /// If the source numbers its classes 0, 1, 2, ... or 1, 2, 3, ..., how many it has, before any are selected.
   int64_t serial_classes = 0;
   bool classes_are_folders = false;
+  std::optional<ReadyInputs> inputs;
   std::vector<Skipped> skipped;
   Strings notes;  ///< Sentences on how the data was read.
 

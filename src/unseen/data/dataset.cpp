@@ -15,13 +15,25 @@ class ListedDataset final : public Dataset {
  public:
   ListedDataset(Catalog catalog, Listing listing) : Dataset(std::move(catalog)), listing_(std::move(listing)) {}
 
-  Sample load(int64_t index) const override {
-    const Entry& entry = listing_.entries[index];
-    Image image = listing_.read(entry);
-    return {index, entry.name, {{"image", image.pixels}}, std::move(image.changes)};
+  Sample load(int64_t index) const override { return decoded(index, listing_.read(listing_.entries[index])); }
+
+  std::optional<Sample> load_unless(int64_t index, const IsKnown& is_known) const override {
+    const StoredImage stored = listing_.read(listing_.entries[index]);
+    if (is_known(index, stored.digest())) return std::nullopt;
+    return decoded(index, stored);
   }
 
  private:
+  Sample decoded(int64_t index, const StoredImage& stored) const {
+    Image image = stored.decode();
+    const std::optional<ReadyInputs>& inputs = catalog().inputs;
+    if (image.pixels.is_floating_point() ? !inputs || image.pixels.sizes() != at::IntArrayRef(inputs->shape)
+                                         : inputs.has_value()) {
+      throw Error("", "it differs in type or size from the other images", "prepare them all alike");
+    }
+    return {index, catalog().names[index], {{"image", image.pixels}}, std::move(image.changes)};
+  }
+
   Listing listing_;
 };
 
@@ -33,6 +45,13 @@ class Subset final : public Dataset {
   Sample load(int64_t index) const override {
     Sample sample = whole_.load(rows_[index]);
     sample.index = index;
+    return sample;
+  }
+
+  std::optional<Sample> load_unless(int64_t index, const IsKnown& is_known) const override {
+    std::optional<Sample> sample =
+        whole_.load_unless(rows_[index], [&](int64_t, const std::string& digest) { return is_known(index, digest); });
+    if (sample) sample->index = index;
     return sample;
   }
 
@@ -120,7 +139,28 @@ void rename_classes(Listing& listing, const fs::path& file) {
   }
 }
 
-/// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.
+ReadyInputs inspect_inputs(const Listing& listing, const std::string& source) {
+  constexpr int64_t sampled = 16;
+  ReadyInputs inputs;
+  for (int64_t i = 0; i < sampled; ++i) {
+    at::Tensor pixels;
+    try {
+      pixels = listing.read(listing.entries[i * listing.entries.size() / sampled]).decode().pixels;
+    } catch (const Error&) {
+      continue;  // The pass will list it.
+    }
+    if (!inputs.shape.empty() && pixels.sizes() != at::IntArrayRef(inputs.shape))
+      throw Error(source, "its tensors differ in size", "resize them all alike, or give the images themselves");
+    inputs = {pixels.sizes().vec(), inputs.has_negatives || pixels.min().item<double>() < 0};
+  }
+  if (inputs.shape.empty()) listing.read(listing.entries.front());  // Throws the reason.
+  return inputs;
+}
+
+}  // namespace
+
+std::string row_number(int64_t row, int64_t rows) { return sformat("#{:0{}}", row, std::to_string(rows - 1).size()); }
+
 Catalog number(Listing& listing) {
   Catalog catalog = {.classes_are_folders = listing.classes_are_folders, .notes = listing.notes};
   std::ranges::sort(listing.entries, {}, &Entry::name);
@@ -156,8 +196,6 @@ Catalog number(Listing& listing) {
   if (!empty.empty()) catalog.notes.push_back(sformat("Left out for holding no images: {}.", listed(empty, 20)));
   return catalog;
 }
-
-}  // namespace
 
 std::string split_kind(std::string_view name) {
   static const std::map<std::string, std::string> kinds = {{"train", "train"}, {"training", "train"}, {"val", "val"},
@@ -202,7 +240,11 @@ void DataOptions::describe(Fields& fields) {
 }
 
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed) {
-  Listing listing = list_source(source, options);
+  return open_dataset(list_source(source, options), source, options, seed);
+}
+
+std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source, const DataOptions& options,
+                                      uint64_t seed) {
   if (listing.entries.empty()) {
     throw Error(source, "there are no images in it",
                 "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, a CSV list, or an "
@@ -216,6 +258,7 @@ std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptio
   catalog.split = joined(splits, ",");
   const Indices rows = options.selection.rows(catalog, seed);
   listing.entries = gathered(listing.entries, rows);
+  if (listing.holds_inputs) catalog.inputs = inspect_inputs(listing, source);
   return std::make_unique<ListedDataset>(catalog.subset(rows), std::move(listing));
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "unseen/data/catalog.h"
@@ -15,6 +17,9 @@ struct Sample {
   Strings changes;       ///< See Image::changes.
 };
 
+/// Told the digest of a sample's content, says whether the caller can do without the sample.
+using IsKnown = std::function<bool(int64_t index, const std::string& digest)>;
+
 class Dataset {
  public:
   explicit Dataset(Catalog catalog) : catalog_(std::move(catalog)) {}
@@ -25,6 +30,8 @@ class Dataset {
   const Catalog& catalog() const { return catalog_; }
   /// May be called from several threads at once. Throws an Error if this sample cannot be read.
   virtual Sample load(int64_t index) const = 0;
+  /// The same, but nothing is decoded or returned for a sample that `is_known`. A data set need not ask.
+  virtual std::optional<Sample> load_unless(int64_t index, const IsKnown& /*is_known*/) const { return load(index); }
 
  private:
   Catalog catalog_;

@@ -25,8 +25,20 @@ struct Listing {
   Strings notes;
   bool classes_are_folders = false;
 
-  std::function<Image(const Entry&)> read;
+  /// Whether the images are a network's inputs already: floating-point, [height, width, channels].
+  bool holds_inputs = false;
+
+  std::function<StoredImage(const Entry&)> read;
 };
+
+/// "#007": the end of the name of a row that has no name of its own. It sorts as the numbers do.
+std::string row_number(int64_t row, int64_t rows);
+
+/// Sorts the entries, sets aside those without a label, and gives classes and groups their numbers.
+Catalog number(Listing& listing);
+/// `source` names the listing in results and messages.
+std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source, const DataOptions& options,
+                                      uint64_t seed);
 
 Listing list_folder(const fs::path& root, const DataOptions& options);
 Listing list_table(const fs::path& file, const DataOptions& options);

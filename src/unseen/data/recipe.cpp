@@ -21,6 +21,7 @@ at::Tensor resize(const at::Tensor& pixels, Size size, Filter filter) {
 }
 
 at::Tensor Recipe::frame(const at::Tensor& pixels) const {
+  if (pixels.is_floating_point()) return pixels;
   Size size = {pixels.size(0), pixels.size(1)};
   if (squash.height > 0) {
     size = squash;
@@ -49,6 +50,7 @@ at::Tensor Recipe::frame(const at::Tensor& pixels) const {
 }
 
 at::Tensor Recipe::normalise(const at::Tensor& framed) const {
+  if (framed.is_floating_point()) return framed.permute({0, 3, 1, 2});
   std::array<std::array<float, 256>, 3> values{};
   for (size_t channel = 0; channel < 3; ++channel) {
     for (int level = 0; level < 256; ++level) {

@@ -26,7 +26,8 @@ inline const char* name_of(Filter filter) {
   return std::array{"nearest", "bilinear", "bicubic"}[static_cast<size_t>(filter)];
 }
 
-/// How an image becomes a network's input: resize, crop the centre, rescale, normalise.
+/// How an image becomes a network's input: resize, crop the centre, rescale, normalise. A floating-point image is one
+/// already, and its values pass unchanged.
 struct Recipe {
   Size squash;               ///< Resize to exactly this, if set;
   int64_t shorter_side = 0;  ///< or keep the proportions, if this is set; or do not resize.

@@ -11,10 +11,6 @@ constexpr const char* format_name = "unseen.features";
 constexpr int format_version = 1;
 constexpr const char* write_again = "write it again with `unseen features`";
 
-using Metadata = std::map<std::string, std::string>;
-
-bool is_ours(const Metadata& metadata) { return metadata.contains("format") && metadata.at("format") == format_name; }
-
 Features read_features(const fs::path& path, const Safetensors& file) {
   const auto entry = [&](const char* key) { return Json::parse(file.metadata.at(key)); };
   if (const int version = entry("format_version"); version > format_version) {
@@ -68,10 +64,22 @@ std::vector<at::Tensor> Features::values() const {
   return all;
 }
 
+NamedTensors Features::tensors() const {
+  NamedTensors all = {{"labels", to_tensor(catalog.labels)}};
+  if (!catalog.groups.empty()) all["groups"] = to_tensor(catalog.groups);
+  if (logits.defined()) all[logits_name] = logits;
+  for (const LayerFeatures& layer : layers) all[layer.name] = layer.values;
+  return all;
+}
+
 void Features::drop_redundant_embedding() {
+  const auto are_alike = [](const at::Tensor& a, const at::Tensor& b) {
+    const int64_t rows = 64;
+    return a.sizes() == b.sizes() && a.slice(0, 0, rows).allclose(b.slice(0, 0, rows), /*rtol=*/1e-4, /*atol=*/1e-6);
+  };
   const std::string pool = origin.value("pool", "");
   if (layers.size() > 1 && layers.back().name == embedding_name &&
-      (pool == "mean" || pool == "first" || layers.back().values.equal(layers.end()[-2].values))) {
+      (pool == "mean" || pool == "first" || are_alike(layers.back().values, layers.end()[-2].values))) {
     layers.pop_back();
   }
 }
@@ -86,12 +94,9 @@ void require_finite(const at::Tensor& values, const std::string& layer, const St
 
 void save_features(const Features& features, const fs::path& path) {
   const Catalog& catalog = features.catalog;
-  Safetensors file = {.tensors = {{"labels", to_tensor(catalog.labels)}}};
-  if (!catalog.groups.empty()) file.tensors["groups"] = to_tensor(catalog.groups);
-  if (features.logits.defined()) file.tensors[logits_name] = features.logits;
+  Safetensors file = {features.tensors()};
   Json layers = Json::array();
   for (const LayerFeatures& layer : features.layers) {
-    file.tensors[layer.name] = layer.values;
     layers.push_back({{"name", layer.name}, {"description", layer.description}, {"compute", layer.compute}});
   }
   const Json data = {{"split", catalog.split},
@@ -118,18 +123,20 @@ void require_features_target(const fs::path& path) {
   const auto foreign = [&] {
     return Error(path, "it exists, and was not written by `unseen features`", "choose another name, or remove it");
   };
-  Metadata metadata;
+  Safetensors file;
   try {
-    metadata = read_safetensors(path).metadata;
+    file = read_safetensors(path);
   } catch (const Error&) {
     throw foreign();
   }
-  if (!is_ours(metadata)) throw foreign();
+  if (!holds_our_features(file)) throw foreign();
 }
 
-Features load_features(const fs::path& path) {
-  const Safetensors file = read_safetensors(path);
-  if (!is_ours(file.metadata)) throw Error(path, "it was not written by `unseen features`", "give a file that was");
+bool holds_our_features(const Safetensors& file) {
+  return file.metadata.contains("format") && file.metadata.at("format") == format_name;
+}
+
+Features load_features(const Safetensors& file, const fs::path& path) {
   try {
     return read_features(path, file);
   } catch (const Json::exception&) {

@@ -5,6 +5,7 @@
 
 #include "unseen/core/json.h"
 #include "unseen/data/catalog.h"
+#include "unseen/formats/safetensors.h"
 #include "unseen/metrics/labels.h"
 
 namespace unseen {
@@ -12,8 +13,8 @@ namespace unseen {
 struct LayerFeatures {
   std::string name;
   std::string description;
-  double compute = 0;  ///< The share of the whole network's arithmetic that it takes to get here.
-  at::Tensor values;   ///< [rows, width] in fp32, in memory or in a mapped file.
+  Json compute;       ///< The share of the whole network's arithmetic that it takes to get here; null if not known.
+  at::Tensor values;  ///< [rows, width] in fp32, in memory or in a mapped file.
 };
 
 /// One pass of a model over a data set: a pooled vector per row and layer.
@@ -23,8 +24,13 @@ struct Features {
   at::Tensor logits;             ///< Undefined if the model has no head.
   Json origin = Json::object();  ///< The model, preprocessing, pooling and precision that made them.
 
+  int64_t cached = 0;         ///< Rows that came from the cache.
+  std::string cache_trouble;  ///< A sentence on why new rows were not kept there, if they were not.
+
   /// Of each layer.
   std::vector<at::Tensor> values() const;
+  /// What a features file holds: the layers, the logits, the labels and the groups.
+  NamedTensors tensors() const;
   /// Drops the embedding where it is no further step in depth. Beside layers that are pooled in another way, it would
   /// pass a change of pooling off as one; and a convolutional network's head reads its last stage as it is.
   void drop_redundant_embedding();
@@ -43,7 +49,9 @@ void require_finite(const at::Tensor& values, const std::string& layer, const St
 void save_features(const Features& features, const fs::path& path);
 /// Throws unless `save_features` could write there without replacing a file that it did not write.
 void require_features_target(const fs::path& path);
-/// Maps the file rather than reading it.
-Features load_features(const fs::path& path);
+/// Whether `save_features` wrote that file.
+bool holds_our_features(const Safetensors& file);
+/// From such a file, which is at `path`.
+Features load_features(const Safetensors& file, const fs::path& path);
 
 }  // namespace unseen

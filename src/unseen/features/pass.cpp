@@ -1,9 +1,8 @@
 #include "unseen/features/pass.h"
 
-#include <mutex>
-
 #include "unseen/core/format.h"
 #include "unseen/features/precision_check.h"
+#include "unseen/features/sweep.h"
 
 namespace unseen {
 namespace {
@@ -20,52 +19,6 @@ std::vector<at::Tensor> allocate(const Extractor& extract, int64_t rows, bool on
   }
   return tensors;
 }
-
-/// Runs rows of the data through the network, and writes their vectors to the same rows of `store`.
-struct Sweep {
-  const Extractor& extract;
-  const Dataset& data;
-  const std::vector<at::Tensor>& store;
-  const Framing& framing;
-  const PassOptions& options;
-  const Runtime& runtime;
-
-  struct Outcome {
-    Indices kept;
-    std::vector<Skipped> skipped;
-    std::map<std::string, int64_t> changes;
-  };
-
-  Outcome operator()(const Indices& rows, ops::Precision precision, const std::string& task) const {
-    Outcome outcome;
-    std::mutex mutex;
-    const int64_t total = std::ssize(rows);
-    Progress progress(runtime.progress, {.task = task, .unit = "image", .total = total});
-    runtime.for_each((total + options.batch_size - 1) / options.batch_size, [&](int64_t job) {
-      const int64_t first = job * options.batch_size;
-      const int64_t count = std::min(options.batch_size, total - first);
-      const Batch batch = load_batch(data, std::span(rows).subspan(first, count), extract.model->info().recipe,
-                                     options.strict, framing);
-      if (!batch.rows.empty()) keep(batch.rows, extract(batch.tensors.at("image"), precision));
-      progress.advance(count);
-      const std::scoped_lock lock(mutex);
-      outcome.kept.insert(outcome.kept.end(), batch.rows.begin(), batch.rows.end());
-      outcome.skipped.insert(outcome.skipped.end(), batch.skipped.begin(), batch.skipped.end());
-      for (const std::string& change : batch.changes) ++outcome.changes[change];
-    });
-    std::ranges::sort(outcome.kept);
-    return outcome;
-  }
-
-  void keep(const Indices& rows, const std::vector<at::Tensor>& vectors) const {
-    const Strings names = gathered(data.catalog().names, rows);
-    const at::Tensor places = to_tensor(rows);
-    for (size_t i = 0; i < vectors.size(); ++i) {
-      require_finite(vectors[i], extract.outputs[i].info().name, names);
-      store[i].index_copy_(0, places, vectors[i]);
-    }
-  }
-};
 
 /// Moves the `kept` rows, which are in order, to the front, and returns those.
 at::Tensor compact(const at::Tensor& values, const Indices& kept) {
@@ -85,10 +38,12 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
           {"architecture", model.architecture},
           {"data", data.source},
           {"split", data.split},
-          {"preprocessing", model.recipe.describe()},
+          {"preprocessing", data.inputs ? "none: the data gives the network's inputs" : model.recipe.describe()},
           {"pool", request.layers.empty() ? "" : request.layers.front().pool()},
           {"pooling", listed(methods)},
-          {"precision", ops::name_of(choice.precision)},
+          {"precision", choice.precision == ops::Precision::fp32 && !model.own_precision.empty()
+                            ? model.own_precision
+                            : ops::name_of(choice.precision)},
           {"precision_reason", choice.reason},
           {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
 }
@@ -103,7 +58,7 @@ void PassOptions::describe(Fields& fields) {
   if (!fields.has("batch_size"))
     fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
   fields.add("strict", &strict, "Fail on an image that cannot be used, rather than skip it");
-  fields.add("no_cache", &no_cache, "Reuse no features from earlier runs; none are kept in any case");
+  fields.add("no_cache", &no_cache, "Neither reuse the features of earlier runs, nor keep these");
 }
 
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {
@@ -118,19 +73,34 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   const ModelInfo& info = model.info();
   const Catalog& catalog = data.catalog();
   require_nothing_skipped(catalog, options);
+  info.require_fit(catalog);
   Extractor extract = {&model, request.layers};
   const bool with_logits = request.logits && !info.classes.empty();
-  if (with_logits)
-    extract.outputs.emplace_back(LayerInfo{.name = logits_name, .width = std::ssize(info.classes)}, "auto");
+  if (with_logits) extract.outputs.push_back(logits_of(info));
   int64_t bytes = 0;
   for (const PooledLayer& output : extract.outputs) bytes += catalog.size() * output.info().width * element;
   const std::vector<at::Tensor> store = allocate(extract, catalog.size(), /*on_disk=*/bytes > request.memory_budget);
-  PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime);
+  const bool caches = !options.no_cache && !request.is_transient && !request.framing;
+  const std::unique_ptr<FeatureCache> cache = caches ? FeatureCache::open(extract, runtime) : nullptr;
+  PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime, cache.get());
 
-  const Sweep sweep = {extract, data, store, request.framing, options, runtime};
-  auto [kept, skipped, changes] =
-      sweep(first_indices(catalog.size()), choice.precision,
-            sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes))));
+  Sweep sweep = {extract,
+                 data,
+                 runtime,
+                 cache.get(),
+                 options.batch_size,
+                 options.strict,
+                 request.framing,
+                 sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes)))};
+  const auto keep = [&](const Indices& rows, const std::vector<at::Tensor>& vectors) {
+    const Strings names = gathered(catalog.names, rows);
+    const at::Tensor places = to_tensor(rows);
+    for (size_t i = 0; i < vectors.size(); ++i) {
+      require_finite(vectors[i], extract.outputs[i].info().name, names);
+      store[i].index_copy_(0, places, vectors[i]);
+    }
+  };
+  auto [kept, skipped, changes, cached] = sweep(first_indices(catalog.size()), choice.precision, keep);
   skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
   std::ranges::sort(skipped, {}, &Skipped::name);
   if (kept.empty()) {
@@ -144,12 +114,15 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
       const std::vector<double> top = to_vector<double>(std::get<0>(store.back()[row].topk(2)));
       return top[0] - top[1] > 2 * choice.logit_error;
     });
-    sweep(close, ops::Precision::fp32, "Settling close calls in fp32");
+    sweep.task = "Settling close calls in fp32";
+    sweep(close, ops::Precision::fp32, keep);
     choice.reason += sformat("; {} run again in fp32", counted(std::ssize(close), "close call"));
   }
 
   Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request, choice)};
   features.catalog.skipped = skipped;
+  features.cached = cached;
+  if (cache) features.cache_trouble = cache->trouble();
   Strings& notes = features.catalog.notes;
   for (const auto& [change, count] : changes) notes.push_back(sformat("{}: {}.", counted(count, "image"), change));
   Strings lost = catalog.classes;
@@ -157,7 +130,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   if (!lost.empty()) notes.push_back(sformat("Left out for having no usable image: {}.", listed(lost, 20)));
   for (size_t i = 0; i < request.layers.size(); ++i) {
     const LayerInfo& layer = request.layers[i].info();
-    const double share = static_cast<double>(layer.cost) / static_cast<double>(info.layers.back().cost);
+    const double share = static_cast<double>(layer.cost) / static_cast<double>(std::max<int64_t>(info.cost, 1));
     features.layers.push_back({layer.name, layer.description, share, compact(store[i], kept)});
   }
   if (with_logits) features.logits = compact(store.back(), kept);

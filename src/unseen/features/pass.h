@@ -25,7 +25,8 @@ struct PassRequest {
   bool logits = false;  ///< If the model has a head.
   /// Run an image again in fp32 if its two largest logits are so close that rounding could have swapped them.
   bool settle_close_calls = false;
-  Framing framing;                           ///< If not the recipe's own.
+  Framing framing;            ///< If not the recipe's own.
+  bool is_transient = false;  ///< The weights are about to change, so the features are not worth caching.
   int64_t memory_budget = int64_t{1} << 30;  ///< More bytes of features than this are kept in a temporary file.
 };
 

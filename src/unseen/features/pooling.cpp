@@ -12,6 +12,11 @@ void PoolOptions::describe(Fields& fields) {
   fields.add("blocks", &blocks, "Every block of a staged network, not only each stage");
 }
 
+void PoolOptions::describe_with_names(Fields& fields) {
+  fields.add("layers", &layers, "Only these layers; for a torch module, any names from named_modules()");
+  describe(fields);
+}
+
 PooledLayer::PooledLayer(LayerInfo layer, const std::string& pool)
     : layer_(std::move(layer)), pool_(pool), takes_first_(pool == "auto" ? layer_.special_tokens > 0 : pool != "mean") {
   if (pool == "cls" && layer_.layout != Layout::vector && layer_.special_tokens == 0) {
@@ -39,10 +44,17 @@ void PooledLayer::tap(Taps& taps, at::Tensor& pooled) const {
 
 std::vector<PooledLayer> pooled_layers(const ModelInfo& model, const PoolOptions& options) {
   std::vector<PooledLayer> layers;
+  for (const std::string& name : options.layers) model.layer(name, "--layers");
   for (const LayerInfo& layer : model.layers) {
-    if (options.blocks || !layer.is_inner) layers.emplace_back(layer, options.pool);
+    const bool is_usual = !layer.is_minor && (options.blocks || !layer.is_inner);
+    if (options.layers.empty() ? is_usual : contains(options.layers, layer.name))
+      layers.emplace_back(layer, options.pool);
   }
   return layers;
+}
+
+PooledLayer logits_of(const ModelInfo& model) {
+  return {{.name = logits_name, .width = std::ssize(model.classes)}, "auto"};
 }
 
 }  // namespace unseen

@@ -11,8 +11,11 @@ namespace unseen {
 struct PoolOptions {
   std::string pool = "auto";
   bool blocks = false;
+  Strings layers;  ///< If given, these and no others.
 
   void describe(Fields& fields);
+  /// Also offers `layers`.
+  void describe_with_names(Fields& fields);
 };
 
 /// One layer and its pooling.
@@ -25,6 +28,8 @@ class PooledLayer {
   const std::string& pool() const { return pool_; }
   /// "class token", "mean of the patches"; empty for a layer that is a vector already.
   std::string method() const;
+  /// The same for two outputs of a model only if their vectors are.
+  std::string key() const { return layer_.name + ": " + method(); }
   /// Asks for the layer, and has its pooled vectors written to `pooled` as fp32 [batch, width].
   void tap(Taps& taps, at::Tensor& pooled) const;
 
@@ -35,5 +40,8 @@ class PooledLayer {
 };
 
 std::vector<PooledLayer> pooled_layers(const ModelInfo& model, const PoolOptions& options);
+
+/// The outputs of a head, which the model must have.
+PooledLayer logits_of(const ModelInfo& model);
 
 }  // namespace unseen

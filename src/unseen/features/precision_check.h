@@ -4,7 +4,7 @@
 
 #include "unseen/core/runtime.h"
 #include "unseen/data/dataset.h"
-#include "unseen/features/extractor.h"
+#include "unseen/features/cache.h"
 
 namespace unseen {
 
@@ -17,6 +17,6 @@ struct PrecisionChoice {
 /// Resolves "auto", "fp32" or "bf16". Auto takes bf16 if the hardware has it and, on a few of the user's own images,
 /// every output agrees with fp32.
 PrecisionChoice choose_precision(const std::string& asked, const Extractor& extract, const Dataset& data,
-                                 const Runtime& runtime);
+                                 const Runtime& runtime, FeatureCache* cache = nullptr);
 
 }  // namespace unseen

@@ -3,6 +3,7 @@
 #include "unseen/core/error.h"
 #include "unseen/core/format.h"
 #include "unseen/core/json.h"
+#include "unseen/formats/table.h"
 
 namespace unseen {
 namespace {
@@ -67,6 +68,12 @@ Strings parse_class_names(std::string_view text, const std::string& where) {
       return in_order(numbered, where);
   }
   return lines;
+}
+
+Strings read_class_names(const std::string& value, const std::string& option) {
+  std::error_code too_long;
+  const bool is_list = (contains(value, ',') || value.starts_with('[')) && !fs::exists(value, too_long);
+  return is_list ? parse_class_names(value, option) : parse_class_names(read_text(value), value);
 }
 
 }  // namespace unseen

@@ -9,4 +9,7 @@ namespace unseen {
 /// messages.
 Strings parse_class_names(std::string_view text, const std::string& where);
 
+/// The same, from the value of an `option`: a list, or the path of a file.
+Strings read_class_names(const std::string& value, const std::string& option);
+
 }  // namespace unseen

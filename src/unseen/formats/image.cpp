@@ -5,6 +5,7 @@
 
 #include <regex>
 
+#include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -28,12 +29,13 @@ void start_vips() {
 
 /// Refuses all but raster formats. libvips would also render documents, and hand anything else to ImageMagick, which
 /// we need only for BMP and PNM.
-std::string raster_format(const fs::path& path, std::string_view bytes) {
-  const char* loader = bytes.empty() ? nullptr : vips_foreign_find_load_buffer(bytes.data(), bytes.size());
+std::string raster_format(const fs::path& path, std::string_view bytes, const char* loader) {
   std::cmatch name;
   static const std::regex loader_name("VipsForeignLoad(?:Ns)?([A-Za-z]+?)[0-9]?Buffer");
   std::string format = loader != nullptr && std::regex_match(loader, name, loader_name) ? folded(name.str(1)) : "";
-  if (format == "magick") format = bytes.starts_with("BM") ? "bmp" : bytes[0] == 'P' && isdigit(bytes[1]) ? "pnm" : "";
+  if (format == "uhdr") format = "jpeg";
+  if (format == "magick" || (loader == nullptr && decode_bitmap != nullptr && bytes.size() > 1))
+    format = bytes.starts_with("BM") ? "bmp" : bytes[0] == 'P' && isdigit(bytes[1]) ? "pnm" : "";
   if (contains(Strings{"jpeg", "png", "webp", "tiff", "gif", "bmp", "pnm", "heif", "jxl"}, format)) return format;
   vips_error_clear();
   throw Error(path,
@@ -65,10 +67,18 @@ bool has_image_extension(std::string_view name) {
   return dot != std::string_view::npos && contains(extensions, folded(name.substr(dot + 1)));
 }
 
-Image read_image(const fs::path& path, bool upright) {
+StoredImage read_image(const fs::path& path, bool upright) { return {path, read_file(path, largest_file), upright}; }
+
+std::string StoredImage::digest() const {
+  if (!pixels.defined()) return sha256(sha256(bytes) + (upright ? " upright" : ""));
+  return sha256(c10::str(sha256(bytes_of(pixels.contiguous())), pixels.sizes(), pixels.scalar_type()));
+}
+
+Image StoredImage::decode() const {
+  if (pixels.defined()) return {pixels};
   start_vips();
-  const std::string bytes = read_file(path, largest_file);
-  const std::string format = raster_format(path, bytes);
+  const char* loader = bytes.empty() ? nullptr : vips_foreign_find_load_buffer(bytes.data(), bytes.size());
+  const std::string format = raster_format(path, bytes, loader);
   constexpr size_t bmp_header_size = 14;  // Offsets of those fields.
   constexpr size_t bmp_depth = 28;
   if (format == "bmp" && bytes.size() > bmp_depth && bytes[bmp_depth] == 16 && bytes[bmp_header_size] >= 16) {
@@ -79,6 +89,11 @@ Image read_image(const fs::path& path, bool upright) {
     vips_error_clear();  // One buffer serves all threads, so its text may be about another file.
     return Error(path, sformat("its {} data is cut short or damaged", format), "replace or remove the file");
   };
+  if (loader == nullptr) {
+    const at::Tensor bitmap = decode_bitmap(bytes);
+    if (!bitmap.defined()) throw damaged();
+    return {bitmap};
+  }
   const Owned<VipsImage> file(
       vips_image_new_from_buffer(bytes.data(), bytes.size(), "", "access", VIPS_ACCESS_SEQUENTIAL, "fail_on",
                                  VIPS_FAIL_ON_ERROR, nullptr),
@@ -103,13 +118,13 @@ Image read_image(const fs::path& path, bool upright) {
   const VipsRect whole = {0, 0, file->Xsize, file->Ysize};
   if (!region || vips_region_prepare(region.get(), &whole) != 0) throw damaged();
   const int64_t step = deep ? 2 : 1;  // Of a 16-bit sample we read the high byte.
-  at::Tensor pixels =
+  at::Tensor rgb =
       at::from_blob(region->data + step - 1, {height, width, colours}, {region->bpl, bands * step, step}, at::kByte);
-  pixels = cmyk ? cmyk_to_rgb(pixels) : pixels.expand({-1, -1, 3});
+  rgb = cmyk ? cmyk_to_rgb(rgb) : rgb.expand({-1, -1, 3});
 
   Image image;
   const int orientation = upright ? vips_image_get_orientation(file.get()) : 1;
-  image.pixels = turn_upright(pixels, orientation).clone(at::MemoryFormat::Contiguous);
+  image.pixels = turn_upright(rgb, orientation).clone(at::MemoryFormat::Contiguous);
   if (deep) image.changes.emplace_back("16-bit samples scaled to 8 bits");
   if (bands > colours) image.changes.emplace_back("transparency dropped");
   if (orientation > 1) image.changes.emplace_back("turned upright as the EXIF tag asks");

@@ -17,9 +17,24 @@ struct Image {
 /// Whether the name ends as an image file's does, in any letter case. Decoding goes by content, not by name.
 bool has_image_extension(std::string_view name);
 
-/// Gives the pixels of Pillow's `convert("RGB")`, except that 16-bit grey is scaled rather than clipped.
-/// `upright` applies the EXIF orientation.
-Image read_image(const fs::path& path, bool upright);
+/// An image as its source holds it: the bytes of a file, or pixels.
+struct StoredImage {
+  fs::path path;  ///< For messages.
+  std::string bytes;
+  bool upright = true;  ///< Whether decoding applies the EXIF orientation.
+  at::Tensor pixels;    ///< If defined, there is nothing to decode.
+
+  /// The same for two images only if they decode alike.
+  std::string digest() const;
+  /// Gives the pixels of Pillow's `convert("RGB")`, except that 16-bit grey is scaled rather than clipped.
+  Image decode() const;
+};
+
+StoredImage read_image(const fs::path& path, bool upright);
+
+/// Decodes BMP and PNM for a libvips without ImageMagick, as the wheel's is. Gives an undefined tensor for damaged
+/// data.
+inline at::Tensor (*decode_bitmap)(std::string_view bytes) = nullptr;
 
 /// `pixels` is [height, width, 3].
 std::string encode_jpeg(const at::Tensor& pixels);

@@ -77,8 +77,9 @@ void serialise(const fs::path& path, const Safetensors& content, const std::func
 
 }  // namespace
 
-Safetensors read_safetensors(const fs::path& path) {
-  const Mapping file = map_file(path);
+Safetensors read_safetensors(const fs::path& path) { return read_safetensors(map_file(path), path); }
+
+Safetensors read_safetensors(const Mapping& file, const fs::path& path) {
   refuse_lfs_pointer(path, file.view());
   uint64_t length = 0;
   if (file.size > sizeof length) std::memcpy(&length, file.data.get(), sizeof length);

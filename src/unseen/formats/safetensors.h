@@ -17,6 +17,8 @@ struct Safetensors {
 
 /// Maps the file: a tensor's bytes are read when they are first used.
 Safetensors read_safetensors(const fs::path& path);
+/// The same, of a file that is mapped already.
+Safetensors read_safetensors(const Mapping& file, const fs::path& path);
 
 void write_safetensors(const fs::path& path, const Safetensors& content);
 /// What `write_safetensors` would write.

@@ -78,6 +78,38 @@ Indices small_classes(const Labels& labels, int64_t least_groups) {
   return indices_where(labels.class_count, [&](int64_t label) { return groups[label] < least_groups; });
 }
 
+Trial plan_trial(const Index& index, const Labels& labels, const Indices& offered, int64_t depth,
+                 const SeparabilityOptions& options, uint64_t seed) {
+  const Labels among = labels.subset(offered);
+  const Indices groups = among.groups_per_class();
+  Indices kept = gathered(
+      offered, indices_where(among.size(), [&](int64_t i) { return groups[among.classes[i]] >= index.least_groups; }));
+  if (index.uses_folds && options.probe_split) {
+    Random(seed, "probe split").shuffle(kept);
+    kept.resize(std::min<size_t>(kept.size(), options.probe_split->at(0) + options.probe_split->at(1)));
+    std::ranges::sort(kept);
+  }
+  Trial trial = {&index, kept, labels.subset(kept), {}, &options, seed};
+  trial.folds = probe_folds(trial.labels, options, seed);
+  trial.estimates.resize(depth);
+  trial.scores.resize(depth);
+  return trial;
+}
+
+/// `rows` says where among the layer's `values` the rows that were offered are.
+void run_trial(Trial& trial, int64_t layer, const at::Tensor& values, const Indices& rows) {
+  LayerScore& score = trial.scores[layer];
+  const at::Tensor x =
+      trial.labels.size() == values.size(0) ? values : values.index_select(0, to_tensor(gathered(rows, trial.kept)));
+  trial.estimates[layer] = trial.index->score(x, trial, score.details);
+  score.value = trial.estimates[layer].value;
+  score.interval = confidence_interval(trial.estimates[layer], trial.labels);
+}
+
+const Index& find_index(const std::string& name) {
+  return *std::ranges::find(indices(), name, [](const Index& index) { return index.info.name; });
+}
+
 }  // namespace
 
 void SeparabilityOptions::describe(Fields& fields) {
@@ -95,41 +127,25 @@ std::vector<IndexInfo> separability_indices() {
   return infos;
 }
 
-IndexInfo separability_index(const std::string& name) {
-  return std::ranges::find(indices(), name, [](const Index& index) { return index.info.name; })->info;
-}
+IndexInfo separability_index(const std::string& name) { return find_index(name).info; }
 
 bool can_score(const Labels& labels) { return labels.class_count - std::ssize(small_classes(labels, 2)) >= 2; }
+
+LayerScore score_index(const std::string& name, const at::Tensor& x, const Labels& labels,
+                       const SeparabilityOptions& options, uint64_t seed) {
+  const Indices rows = first_indices(labels.size());
+  Trial trial = plan_trial(find_index(name), labels, rows, 1, options, seed);
+  run_trial(trial, 0, x, rows);
+  return trial.scores.front();
+}
 
 Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& rows, const Labels& labels,
                           const SeparabilityOptions& options, const Runtime& runtime, const std::string& task) {
   const int64_t depth = std::ssize(layers);
   const auto plan = [&](const Index& index, const Indices& offered) {
-    const Labels among = labels.subset(offered);
-    const Indices groups = among.groups_per_class();
-    Indices kept = gathered(offered, indices_where(among.size(), [&](int64_t i) {
-                              return groups[among.classes[i]] >= index.least_groups;
-                            }));
-    if (index.uses_folds && options.probe_split) {
-      Random(runtime.seed, "probe split").shuffle(kept);
-      kept.resize(std::min<size_t>(kept.size(), options.probe_split->at(0) + options.probe_split->at(1)));
-      std::ranges::sort(kept);
-    }
-    Trial trial = {&index, kept, labels.subset(kept), {}, &options, runtime.seed};
-    trial.folds = probe_folds(trial.labels, options, runtime.seed);
-    trial.estimates.resize(depth);
-    trial.scores.resize(depth);
-    return trial;
+    return plan_trial(index, labels, offered, depth, options, runtime.seed);
   };
-  const auto run = [&](Trial& trial, int64_t layer) {
-    LayerScore& score = trial.scores[layer];
-    const at::Tensor x = trial.labels.size() == layers[layer].size(0)
-                             ? layers[layer]
-                             : layers[layer].index_select(0, to_tensor(gathered(rows, trial.kept)));
-    trial.estimates[layer] = trial.index->score(x, trial, score.details);
-    score.value = trial.estimates[layer].value;
-    score.interval = confidence_interval(trial.estimates[layer], trial.labels);
-  };
+  const auto run = [&](Trial& trial, int64_t layer) { run_trial(trial, layer, layers[layer], rows); };
 
   Separability result;
   std::vector<Trial> trials;

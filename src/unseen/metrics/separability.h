@@ -66,6 +66,10 @@ bool can_score(const Labels& labels);
 Separability score_layers(const std::vector<at::Tensor>& layers, const Indices& rows, const Labels& labels,
                           const SeparabilityOptions& options, const Runtime& runtime, const std::string& task);
 
+/// One index of one layer, as `score_layers` gives it. The classes that are too small for it are left out.
+LayerScore score_index(const std::string& name, const at::Tensor& x, const Labels& labels,
+                       const SeparabilityOptions& options, uint64_t seed);
+
 struct IndexInfo {
   std::string name;
   std::string title;

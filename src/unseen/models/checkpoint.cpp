@@ -22,27 +22,6 @@ const Architecture& find_architecture(const Config& config) {
       sformat("use one of {}; `unseen list` has the details", listed(supported, supported.size())));
 }
 
-HeadClasses read_classes(const Config& config, int64_t outputs) {
-  Strings labels(outputs);
-  const std::string key = config.has("label_names") ? "label_names" : "id2label";
-  if (!config.has(key)) {
-    // timm stores no names with ImageNet heads. Its tags end with the data set that the head was trained on.
-    const bool on_imagenet = config.section("pretrained_cfg").text("tag").find("1k") != std::string::npos;
-    return on_imagenet && outputs == 1000 ? imagenet_classes() : head_classes(labels);
-  }
-  if (std::ssize(config.raw(key)) != outputs) {
-    throw Error(config.file(),
-                sformat("'{}' has {} labels but the head has {} outputs", key, config.raw(key).size(), outputs),
-                "take config.json and the weights from the same checkpoint");
-  }
-  for (const auto& [position, label] : config.raw(key).items()) {
-    const int64_t output = parse_integer(position).value_or(-1);
-    if (output < 0 || output >= outputs) throw config.unsupported(key);
-    labels[output] = label.is_string() ? label.get<std::string>() : label.dump();
-  }
-  return head_classes(labels);
-}
-
 Strings timm_names() {
   Strings names;
   for (const Architecture& known : architectures()) {
@@ -76,6 +55,27 @@ CutPoint point_of(const LayerInfo& layer) {
 }
 
 }  // namespace
+
+HeadClasses read_classes(const Config& config, int64_t outputs) {
+  Strings labels(outputs);
+  const std::string key = config.has("label_names") ? "label_names" : "id2label";
+  if (!config.has(key)) {
+    // timm stores no names with ImageNet heads. Its tags end with the data set that the head was trained on.
+    const bool on_imagenet = config.section("pretrained_cfg").text("tag").find("1k") != std::string::npos;
+    return on_imagenet && outputs == 1000 ? imagenet_classes() : head_classes(labels);
+  }
+  if (std::ssize(config.raw(key)) != outputs) {
+    throw Error(config.file(),
+                sformat("'{}' has {} labels but the head has {} outputs", key, config.raw(key).size(), outputs),
+                "take config.json and the weights from the same checkpoint");
+  }
+  for (const auto& [position, label] : config.raw(key).items()) {
+    const int64_t output = parse_integer(position).value_or(-1);
+    if (output < 0 || output >= outputs) throw config.unsupported(key);
+    labels[output] = label.is_string() ? label.get<std::string>() : label.dump();
+  }
+  return head_classes(labels);
+}
 
 Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSink& progress)
     : name_(std::move(name)),
@@ -120,6 +120,7 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
 }
 
 Recipe Checkpoint::read_recipe() const {
+  if (options_.recipe) return options_.applied_to(*options_.recipe);
   const auto& [repository, config] = description_;
   const bool is_timm = library() == "timm";
   if (options_.resize == "test" && (!is_timm || !options_.size.empty())) {
@@ -199,6 +200,7 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
                 .why_no_head = "the checkpoint has no classification head"};
   parts.backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input);
   parts.info.layers = parts.backbone->layers();
+  parts.info.cost = parts.info.layers.back().cost;
   load_heads(weights, surgery, parts);
   if (!surgery.last_layer) weights.require_all_used();
   if (!is_altered && parts.info.classes.empty() && !options_.labels.empty())

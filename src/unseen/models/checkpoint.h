@@ -15,6 +15,9 @@ struct Surgery {
   uint64_t seed = 0;
 };
 
+/// What a config says of the outputs of the model's head.
+HeadClasses read_classes(const Config& config, int64_t outputs);
+
 /// The files of MODEL, found and understood.
 class Checkpoint {
  public:

@@ -83,16 +83,7 @@ bool is_intact(const RemoteFile& remote, const fs::path& file) {
 
 }  // namespace
 
-std::optional<fs::path> path_variable(const char* name) {
-  const std::optional<std::string> value = environment(name);
-  if (value && value->starts_with("~/")) return environment("HOME").value_or("~") + value->substr(1);
-  return value;
-}
-
-fs::path hub_home() {
-  const fs::path caches = path_variable("XDG_CACHE_HOME").value_or(path_variable("HOME").value_or(".") / ".cache");
-  return path_variable("HF_HOME").value_or(caches / "huggingface");
-}
+fs::path hub_home() { return path_variable("HF_HOME").value_or(user_caches() / "huggingface"); }
 
 RemoteFile ask_hub(const std::string& repository, const std::string& revision, const std::string& file) {
   const std::string url =

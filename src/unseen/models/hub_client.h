@@ -29,7 +29,5 @@ void download(const RemoteFile& remote, const fs::path& partial, const std::stri
 
 /// HF_HOME, or its default.
 fs::path hub_home();
-/// The folder or file that a variable names, with a leading "~" expanded.
-std::optional<fs::path> path_variable(const char* name);
 
 }  // namespace unseen

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "unseen/core/runtime.h"
 #include "unseen/models/model_options.h"
 
 namespace unseen {
@@ -30,6 +31,7 @@ struct LayerInfo {
   int64_t cost = 0;            ///< Multiply-adds for one image, from the input up to here.
   int64_t special_tokens = 0;  ///< The class token and the registers, which come first and are no part of the image.
   bool is_inner = false;       ///< A block inside a stage; the stage's last block is the stage itself.
+  bool is_minor = false;       ///< Kept only if the user names it.
 };
 
 /// The layers that a caller wants from one forward pass. A network offers each layer as it is computed, and stops when
@@ -47,6 +49,7 @@ class Taps {
     if (auto tap = waiting_.extract(name)) tap.mapped().receiver(value);
   }
 
+  bool wants(const std::string& name) const { return waiting_.contains(name); }
   bool done() const { return waiting_.empty(); }
 
   /// Whether all that is left to serve is the first token of `layer`, and whatever is named in `derived`.
@@ -69,13 +72,18 @@ struct ModelInfo {
   std::string revision;
   std::string architecture;
   Recipe recipe;
-  std::vector<LayerInfo> layers;  ///< Shallowest first, ending with the embedding.
+  std::vector<LayerInfo> layers;  ///< Shallowest first, ending with the embedding if there is one.
+  int64_t cost = 0;               ///< Multiply-adds for one image, up to the head.
   HeadClasses classes;            ///< One per logit. Empty if there is no usable head,
   std::string why_no_head;        ///< for this reason.
   c10::Device device = c10::kCPU;
+  /// The type that a network which we do not run computes in, such as "fp16". Only `--precision bf16` changes it.
+  std::string own_precision;
 
   /// Throws, naming the `option` that asked for it, if there is no such layer.
   const LayerInfo& layer(const std::string& wanted, const std::string& option) const;
+  /// Throws if the data's images are inputs already, and not such as this model takes.
+  void require_fit(const Catalog& data) const;
 };
 
 class Model {
@@ -85,6 +93,8 @@ class Model {
   virtual const ModelInfo& info() const = 0;
   /// `pixels` is a batch made by the recipe. May be called from several threads at once.
   virtual void forward(const at::Tensor& pixels, Taps& taps) const = 0;
+  /// Changes with the weights and the network. If it is empty, the model's features are not cached.
+  virtual std::string digest(const Runtime& /*runtime*/) const { return ""; }
 };
 
 }  // namespace unseen

@@ -2,7 +2,6 @@
 
 #include "unseen/core/format.h"
 #include "unseen/formats/class_names.h"
-#include "unseen/formats/table.h"
 
 namespace unseen {
 namespace {
@@ -67,9 +66,7 @@ std::optional<HeadClasses> ModelOptions::head_classes(int64_t outputs) const {
   if (folded(labels) == "imagenet") {
     classes = imagenet_classes();
   } else {
-    const bool is_list = contains(labels, ',') && !fs::exists(labels);
-    classes = unseen::head_classes(is_list ? parse_class_names(labels, "--labels")
-                                           : parse_class_names(read_text(labels), labels));
+    classes = unseen::head_classes(read_class_names(labels, "--labels"));
   }
   if (std::ssize(classes) != outputs) {
     throw Error(

@@ -19,6 +19,7 @@ struct ModelOptions {
   Strings mean;
   Strings deviation;
   std::string filter = "auto";
+  std::optional<Recipe> recipe;  ///< In place of the checkpoint's own. No option sets it.
 
   void describe(Fields& fields);
 

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/linear.h>
 
+#include "unseen/core/digest.h"
 #include "unseen/ops/pool.h"
 
 namespace unseen {
@@ -16,6 +17,20 @@ void NativeModel::forward(const at::Tensor& pixels, Taps& taps) const {
   at::Tensor sum = at::linear(shares[0], heads()[0].weight, heads()[0].bias);
   for (size_t i = 1; i < shares.size(); ++i) sum = sum + at::linear(shares[i], heads()[i].weight, heads()[i].bias);
   taps.offer(logits_name, sum / std::ssize(heads()));
+}
+
+std::string NativeModel::digest(const Runtime& runtime) const {
+  Strings parts = keys_of(tensors());
+  runtime.for_each(std::ssize(parts),
+                   [&](int64_t i) { parts[i] = sha256(bytes_of(tensors().at(parts[i]).cpu().contiguous())); });
+  return sha256(info().recipe.describe() + config().dump(-1, ' ', false, ParsedJson::error_handler_t::replace) +
+                joined(parts, ""));
+}
+
+int64_t NativeModel::weight_count() const {
+  int64_t count = 0;
+  for (const auto& [key, tensor] : tensors()) count += tensor.numel();
+  return count;
 }
 
 at::Tensor NativeModel::output(const at::Tensor& pixels, const std::string& name) const {

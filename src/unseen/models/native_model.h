@@ -23,12 +23,14 @@ class NativeModel final : public Model {
 
   const ModelInfo& info() const override { return parts_.info; }
   void forward(const at::Tensor& pixels, Taps& taps) const override;
+  std::string digest(const Runtime& runtime) const override;
 
   /// One output of the network, as it is: a layer's name, or `logits_name`.
   at::Tensor output(const at::Tensor& pixels, const std::string& name) const;
 
   /// The very tensors that the layers use: to write to them is to change the model.
   const NamedTensors& tensors() const { return parts_.tensors; }
+  int64_t weight_count() const;
   const std::vector<ops::Affine>& heads() const { return parts_.heads; }
   const ParsedJson& config() const { return parts_.configs.at("config.json"); }
 

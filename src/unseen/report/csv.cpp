@@ -8,36 +8,35 @@ std::string field(const Json& value) {
   if (!value.is_string()) return dump_json(value);
   std::string text = value;
   // A spreadsheet would run such text as a formula.
-  if (text.find_first_of("=+-@\t\r") == 0 && !parse_integer(text)) text.insert(0, "'");
+  if (text.find_first_of("=+-@\t\r") == 0 && !parse_integer(text)) text = "'" + text;
   return text.find_first_of(",;\"\t\r\n") == std::string::npos ? text : '"' + replaced(text, "\"", "\"\"") + '"';
 }
 
 }  // namespace
 
-std::string render_csv(const Table& table) {
-  std::vector<bool> has_interval;
-  std::vector<bool> has_deviation;
-  Strings header;
+Json flat_rows(const Table& table) {
+  Json rows(table.rows.size() + 1, Json::array());
   for (size_t c = 0; c < table.columns.size(); ++c) {
     const std::string& key = table.columns[c].key;
-    has_interval.push_back(
-        std::ranges::any_of(table.rows, [&](const auto& row) { return row[c].interval.has_value(); }));
-    header.push_back(field(key));
-    if (has_interval[c]) header.insert(header.end(), {field(key + "_low"), field(key + "_high")});
-    has_deviation.push_back(
-        std::ranges::any_of(table.rows, [&](const auto& row) { return row[c].deviation.has_value(); }));
-    if (has_deviation[c]) header.push_back(field(key + "_sd"));
+    const auto add = [&](const std::string& suffix, const auto& value_of) {
+      const auto has_it = [&](const std::vector<Cell>& row) { return !value_of(row[c]).is_null(); };
+      if (!suffix.empty() && std::ranges::none_of(table.rows, has_it)) return;
+      rows[0].push_back((key.empty() ? table.columns[c].title : key) + suffix);
+      for (size_t r = 0; r < table.rows.size(); ++r) rows[r + 1].push_back(value_of(table.rows[r][c]));
+    };
+    add("", [](const Cell& cell) { return cell.value; });
+    add("_low", [](const Cell& cell) { return cell.interval ? Json(cell.interval->low) : Json(); });
+    add("_high", [](const Cell& cell) { return cell.interval ? Json(cell.interval->high) : Json(); });
+    add("_sd", [](const Cell& cell) { return cell.deviation ? Json(*cell.deviation) : Json(); });
   }
-  std::string text = joined(header, ",") + "\n";
-  for (const std::vector<Cell>& row : table.rows) {
-    Strings fields;
-    for (size_t c = 0; c < row.size(); ++c) {
-      const std::optional<Interval>& interval = row[c].interval;
-      fields.push_back(field(row[c].value));
-      if (has_interval[c]) fields.push_back(interval ? field(interval->low) + "," + field(interval->high) : ",");
-      const std::optional<double>& deviation = row[c].deviation;
-      if (has_deviation[c]) fields.push_back(deviation ? field(*deviation) : "");
-    }
+  return rows;
+}
+
+std::string render_csv(const Table& table) {
+  std::string text;
+  for (const Json& row : flat_rows(table)) {
+    Strings fields(row.size());
+    std::transform(row.begin(), row.end(), fields.begin(), field);
     text += joined(fields, ",") + "\n";
   }
   return text;

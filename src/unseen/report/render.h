@@ -9,7 +9,9 @@ namespace unseen {
 /// The main tables and the notes, ending with the verdict. `styled` adds bold and dim type.
 std::string render_terminal(const Result& result, bool styled);
 
-/// A column with intervals is followed by `<key>_low` and `<key>_high`, and one with deviations by `<key>_sd`.
+/// The header and then each row, as lists of plain values. A column with intervals is followed by `<key>_low` and
+/// `<key>_high`, and one with deviations by `<key>_sd`.
+Json flat_rows(const Table& table);
 std::string render_csv(const Table& table);
 
 std::string render_markdown(const Table& table);

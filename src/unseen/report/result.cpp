@@ -11,6 +11,14 @@ Json Result::to_json() const {
   return json;
 }
 
+void Result::complete() {
+  for (Section& section : sections) {
+    if (!section.later) continue;
+    std::ranges::move(section.later(), std::back_inserter(section.blocks));
+    section.later = nullptr;
+  }
+}
+
 std::string show(const Json& value, Style style) {
   if (value.is_null()) return "";
   if (value.is_string()) return printable(value.get<std::string>());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -108,6 +109,8 @@ struct Section {
   std::string title;
   std::string text;
   std::vector<Block> blocks;
+  /// Gives further blocks that are slow to make and that only a report shows; see `Result::complete`.
+  std::function<std::vector<Block>()> later;
 };
 
 /// A headline figure.
@@ -130,7 +133,13 @@ struct Result {
   Json values = Json::object();
   Json run = Json::object();  ///< All that is needed to repeat it.
 
+  /// What a caller in the same process gets besides, and the names of their rows. No renderer shows them.
+  std::map<std::string, at::Tensor> tensors;
+  Strings row_names;
+
   Json to_json() const;
+  /// Makes the blocks that were left for later. To be called before a report is rendered.
+  void complete();
 
   /// Calls `visit` on every block of that type, in order.
   template <class T, class Visit>

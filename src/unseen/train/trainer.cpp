@@ -31,10 +31,8 @@ int64_t part_size(const Trainer& trainer) {
     return whole;
   // Adding a part's gradients to the others takes a pass over every weight, which the part must be large enough to
   // hide.
-  int64_t weights = 0;
-  for (const auto& [name, tensor] : model.tensors()) weights += tensor.numel();
   const int64_t least =
-      std::max({int64_t{8}, 2 * trainer.runtime.threads, 1600 * weights / model.info().layers.back().cost});
+      std::max({int64_t{8}, 2 * trainer.runtime.threads, 1600 * model.weight_count() / model.info().cost});
   const int64_t parts = std::max<int64_t>(whole / least, 1);
   return (whole + parts - 1) / parts;
 }

@@ -1,0 +1,114 @@
+"""Turns a call of a command's function into an Invocation."""
+
+import contextlib
+import functools
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ParamSpec
+
+import numpy as np
+import torch
+from _unseen import core
+from _unseen.errors import Error
+
+from ._arrays import as_list, label_text, shareable
+from ._caller import call_library
+from ._data import Table
+from ._module import ModuleAdaptor
+from ._result import Result
+
+P = ParamSpec("P")
+
+_TAKES = {
+    info["name"]: {option["name"]: option["takes"] for option in info["options"]}
+    for info in json.loads(core.describe_commands())
+}
+
+
+def _show_progress(text: str) -> None:
+    with contextlib.suppress(Exception):  # A closed stream is no reason to lose the result.
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+def _can_redraw() -> bool:
+    with contextlib.suppress(Exception):
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    return False
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Iterable):
+        return list(value)
+    raise TypeError(f"an option cannot be a {type(value).__name__}")
+
+
+def _feature_arrays(features: Any) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+    for name, values in (features if isinstance(features, Mapping) else {"features": features}).items():
+        is_text = not isinstance(values, torch.Tensor) and np.asarray(values).dtype.kind in "OU"
+        arrays[str(name)] = [label_text(value) for value in as_list(values)] if is_text else shareable(values)
+    return arrays
+
+
+def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any, names: list[str]) -> Any:
+    """Gives the value that stands for `value` among the options, after handing over any object that it names."""
+
+    def named(title: str) -> str:
+        names.append(f"<{title} ({option})>" if f"<{title}>" in names else f"<{title}>")
+        return names[-1]
+
+    if isinstance(value, str | os.PathLike):
+        return os.path.expanduser(value) if takes in ("MODEL", "DATA", "FILE", "DIR") else value  # noqa: PTH111
+    if takes == "MODEL" and isinstance(value, torch.nn.Module):
+        adaptor = ModuleAdaptor(value)
+        invocation.add_model(named(adaptor.architecture), adaptor)
+    elif takes == "DATA":
+        invocation.add_data(named("arrays" if isinstance(value, tuple) else type(value).__name__), Table.opener(value))
+    elif option in ("features", "against") and isinstance(value, Mapping | np.ndarray | torch.Tensor):
+        invocation.add_features(named("features"), _feature_arrays(value))
+    elif takes == "MODEL":
+        raise TypeError(f"{option} must be an id, a path or a torch.nn.Module, not a {type(value).__name__}")
+    elif option == "labels":
+        return json.dumps(value if isinstance(value, dict) else [label_text(label) for label in as_list(value)])
+    else:
+        return value
+    return names[-1]
+
+
+def _run(name: str, options: dict[str, Any]) -> Result:
+    invocation = core.Invocation(name)
+    write = None if options.pop("quiet", False) else _show_progress
+    if config := options.pop("config", None):
+        invocation.read_config(os.fspath(config))
+    names: list[str] = []
+    for option, value in options.items():
+        text = json.dumps(
+            _hand_over(invocation, option, _TAKES[name][option], value, names), default=_plain, allow_nan=False
+        )
+        try:
+            invocation.set(option, text)
+        except Error as error:
+            raise TypeError(str(error)) from None
+    threads = min(max(int(options.get("threads", 0)), 0), os.cpu_count() or 1)
+    return Result(call_library(lambda: invocation.run(write, _can_redraw()), threads=threads))
+
+
+def command(declared: Callable[P, Result]) -> Callable[P, Result]:
+    """Gives a body to the declaration of a command's function."""
+    signature = inspect.signature(declared)
+
+    @functools.wraps(declared)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Result:
+        declared(*args, **kwargs)  # So that Python itself explains a wrong argument.
+        given = signature.bind(*args, **kwargs).arguments
+        return _run(declared.__name__, {name: value for name, value in given.items() if value is not None})
+
+    return run

@@ -1,0 +1,147 @@
+"""Lets the library run a torch.nn.Module, and leaves the module as it was."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import tempfile
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from _unseen.errors import Error
+from torch import nn
+
+from ._caller import on_calling_thread
+from ._tracing import Trace, first_tensor, hooks, trace_pass
+
+PRECISIONS = {torch.float32: "fp32", torch.float64: "fp64", torch.float16: "fp16", torch.bfloat16: "bf16"}
+Pixels = np.ndarray[Any, Any]
+
+
+class _Served(BaseException):
+    """Ends a pass once no more of it is wanted."""
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    return _unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module
+
+
+def _config_of(module: nn.Module) -> dict[str, Any]:
+    if (settings := getattr(module, "pretrained_cfg", None)) and isinstance(settings, dict):
+        return {"architecture": settings.get("architecture"), "pretrained_cfg": settings}
+    config = getattr(module, "config", None)
+    return dict(config.to_dict()) if config is not None and hasattr(config, "model_type") else {}
+
+
+def _settings_and_code(part: nn.Module) -> str:
+    def code_of(code: Any) -> Any:
+        if not isinstance(code, types.CodeType):
+            return sorted(map(repr, code)) if isinstance(code, frozenset) else code
+        return code.co_code, code.co_names, [code_of(constant) for constant in code.co_consts]
+
+    plain = {
+        key: value for key, value in vars(part).items() if isinstance(value, int | float | str) and key != "training"
+    }
+    methods = [getattr(method, "__code__", None) for method in (*vars(type(part)).values(), part.forward)]
+    return repr((type(part).__qualname__, plain, [code_of(code) for code in methods if code]))
+
+
+class ModuleAdaptor:
+    """The Python side of a ForeignNetwork (models/foreign_model.h)."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module = _unwrapped(module)
+        tensors = [*module.parameters(), *module.buffers()]
+        if any(nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in tensors):
+            raise Error(f"the {type(module).__name__} has weights that hold no values yet", "load its weights first")
+        like = next((tensor for tensor in tensors if tensor.dtype in PRECISIONS), torch.empty(0, dtype=torch.float32))
+        self._type = like.dtype
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._trace: Trace
+        config = _config_of(module)
+        self.architecture = str(config.get("architecture") or type(module).__name__)
+        self.precision = PRECISIONS[like.dtype]
+        self.device = str(like.device)
+        self.config = json.dumps(json.loads(json.dumps(config, default=str), parse_constant=lambda _: None))
+        self.repository = str(getattr(module, "name_or_path", "")) if "model_type" in config else ""
+
+    @contextlib.contextmanager
+    def _evaluating(self, in_bf16: bool = False) -> Iterator[None]:
+        modes = {part: part.training for part in self._module.modules()}
+        kind = torch.device(self.device).type
+        try:
+            if any(modes.values()):
+                self._module.eval()
+            with torch.no_grad(), torch.random.fork_rng(devices=[]), torch.autocast(kind, torch.bfloat16, in_bf16):
+                yield
+        finally:
+            if any(modes.values()):
+                self._module.train(modes[self._module])
+                for part, training in modes.items():
+                    part.training = training
+
+    def _forward(self, pixels: Pixels) -> Any:
+        try:
+            return self._module(torch.from_numpy(pixels).to(self.device, self._type))
+        except Exception as error:
+            error.add_note(f"unseen called the {self.architecture} with one tensor of shape {list(pixels.shape)}.")
+            raise
+
+    @on_calling_thread
+    def trace(self, pixels: Pixels) -> Trace:
+        with self._evaluating():
+            self._trace = trace_pass(self._module, lambda: self._forward(pixels))
+        return self._trace
+
+    @on_calling_thread
+    def run(self, pixels: Pixels, wanted: list[str], in_bf16: bool, offer: Callable[[str, torch.Tensor], bool]) -> None:
+        head, in_head = self._trace.head, self._trace.ends_in_softmax
+
+        def hand_on(name: str, output: Any) -> None:
+            if name in wanted and (value := first_tensor(output)) is not None:
+                value = value.detach().as_subclass(torch.Tensor)
+                if not offer(name, value if value.dtype == torch.bfloat16 else value.float()):
+                    raise _Served
+
+        def watch(part: nn.Module, name: str) -> Any:
+            return part.register_forward_hook(lambda _part, _inputs, output: hand_on(name, output))
+
+        with self._evaluating(in_bf16), hooks() as keep, contextlib.suppress(_Served):
+            for name in wanted:
+                if name.startswith("module:"):
+                    keep(watch(self._module.get_submodule(name.removeprefix("module:")), name))
+            if head is not None:
+                keep(head.register_forward_pre_hook(lambda _part, inputs: hand_on("embedding", inputs)))
+                if in_head:
+                    keep(watch(head, "logits"))
+            output = self._forward(pixels)
+            hand_on("logits" if self._trace.outputs else "embedding", output)
+
+    @on_calling_thread
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for part in self._module.modules():
+            digest.update(_settings_and_code(part).encode())
+        loose = (value for part in self._module.modules() for value in vars(part).values())
+        state = itertools.chain(
+            self._module.state_dict().values(), self._module.buffers(), filter(torch.is_tensor, loose)
+        )
+        try:
+            for tensor in state:
+                digest.update(repr((tensor.shape, tensor.dtype)).encode())
+                digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        except (AttributeError, RuntimeError, TypeError):
+            return ""  # Packed or sparse weights have no plain bytes.
+        return digest.hexdigest()
+
+    @on_calling_thread
+    def save(self) -> str:
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="unseen-")
+        torch.save(self._module.state_dict(), Path(self._scratch.name) / "pytorch_model.bin")
+        return self._scratch.name

@@ -1,0 +1,53 @@
+#include "unseen/features/sweep.h"
+
+#include <mutex>
+
+namespace unseen {
+
+Sweep::Outcome Sweep::operator()(const Indices& rows, ops::Precision precision, const Keep& keep) const {
+  const int64_t total = std::ssize(rows);
+  if (total == 0) return {};
+  std::optional<Shelf> shelf;
+  if (cache != nullptr) shelf.emplace(*cache, precision, is_check ? "check" : "pass");
+  const Extractor& network = cache != nullptr ? cache->extractor() : extract;
+
+  Outcome outcome;
+  std::mutex mutex;
+  const auto accept = [&](const Indices& done, std::vector<at::Tensor> vectors, const std::vector<Strings>& changes) {
+    vectors.resize(extract.outputs.size());
+    keep(done, vectors);
+    const std::scoped_lock lock(mutex);
+    outcome.kept.insert(outcome.kept.end(), done.begin(), done.end());
+    for (const std::string& change : std::views::join(changes)) ++outcome.changes[change];
+  };
+
+  Progress progress(task.empty() ? ProgressSink() : runtime.progress, {.task = task, .unit = "image", .total = total});
+  runtime.for_each((total + batch_size - 1) / batch_size, [&](int64_t job) {
+    const std::span part = std::span(rows).subspan(job * batch_size, std::min(batch_size, total - job * batch_size));
+    std::map<int64_t, std::string> digests;
+    std::map<int64_t, Shelf::Row> found;
+    const IsKnown is_known = [&](int64_t row, const std::string& digest) {
+      digests[row] = digest;
+      if (std::optional<Shelf::Row> stored = shelf->find(digest)) found[row] = std::move(*stored);
+      return found.contains(row);
+    };
+    const Batch batch =
+        load_batch(data, part, extract.model->info().recipe, strict, framing, shelf ? is_known : IsKnown());
+    for (const auto& [row, stored] : found) accept({row}, stored.vectors, {stored.changes});
+    if (!batch.rows.empty()) {
+      const std::vector<at::Tensor> vectors = network(batch.tensors.at("image"), precision);
+      accept(batch.rows, vectors, batch.changes);
+      Strings keys;
+      for (const int64_t row : batch.rows) keys.push_back(digests[row]);
+      if (shelf && !contains(keys, "")) shelf->add(keys, vectors, batch.changes);
+    }
+    progress.advance(std::ssize(part));
+    const std::scoped_lock lock(mutex);
+    outcome.skipped.insert(outcome.skipped.end(), batch.skipped.begin(), batch.skipped.end());
+    outcome.cached += std::ssize(found);
+  });
+  std::ranges::sort(outcome.kept);
+  return outcome;
+}
+
+}  // namespace unseen
