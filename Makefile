@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test bench bench-training lint format clean
+.PHONY: build demo test test-setup bench bench-training lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -20,7 +20,11 @@ demo: build
 test:
 	$(call compile,test,-DUNSEEN_TESTS=ON,all)
 	build/bin/unit_tests --gtest_brief=1
-	$(PYTHON) -m pytest
+	OMP_WAIT_POLICY=passive $(PYTHON) -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
+
+test-setup:
+	$(call compile,test,,unseen_cli)
+	$(PYTHON) -m pytest -m setup $(ARGS)
 
 bench:
 	$(call compile,test,,unseen_cli)

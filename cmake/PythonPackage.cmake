@@ -8,7 +8,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
 nanobind_add_module(core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(core PRIVATE unseen_program)
 target_link_options(core PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${staging}/_unseen INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${staging}/_unseen INSTALL_RPATH $ORIGIN/../torch/lib)
 
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*.py python/*/*.py python/*/py.typed)
 file(MAKE_DIRECTORY ${staging}/unseen ${staging}/_unseen)

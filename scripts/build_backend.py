@@ -4,6 +4,7 @@ With `--config-settings bundle=no`, the package uses the libraries of the system
 """
 
 import importlib.metadata
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from scikit_build_core import build
-from scikit_build_core.build import build_sdist, get_requires_for_build_sdist
 
-__all__ = ["build_sdist", "build_wheel", "get_requires_for_build_sdist", "get_requires_for_build_wheel"]
+build_sdist = build.build_sdist
 
 Settings = dict[str, list[str] | str]
 
@@ -51,16 +51,24 @@ def get_requires_for_build_wheel(config_settings: Settings | None = None) -> lis
     return [*build.get_requires_for_build_wheel(settings), *(BUNDLING_TOOLS if bundles else [])]
 
 
-def build_wheel(wheel_directory: str, config_settings: Settings | None = None, metadata_directory: str | None = None) -> str:
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings | None = None) -> str:
+    return build.prepare_metadata_for_build_wheel(metadata_directory, _split(config_settings)[1])
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: Settings | None = None, metadata_directory: str | None = None
+) -> str:
     bundles, settings = _split(config_settings)
     if not bundles:
         return build.build_wheel(wheel_directory, settings)
-    settings["cmake.define.UNSEEN_VIPS_LIBRARY"] = str(_slim_libvips())
+    libvips = _slim_libvips()
+    settings["cmake.define.UNSEEN_VIPS_LIBRARY"] = str(libvips)
     with tempfile.TemporaryDirectory() as scratch:
         plain = Path(scratch) / build.build_wheel(scratch, settings)
         repaired = Path(scratch) / "repaired"
         excluded = [f"--exclude={library}" for library in FROM_TORCH]
-        subprocess.run([sys.executable, "-m", "auditwheel", "repair", *excluded, "-w", repaired, plain], check=True)
+        command = [sys.executable, "-m", "auditwheel", "repair", *excluded, "-w", str(repaired), str(plain)]
+        subprocess.run(command, env={**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": str(libvips.parent)}, check=True)
         wheel = next(repaired.iterdir())
         (Path(wheel_directory) / wheel.name).write_bytes(wheel.read_bytes())
     return wheel.name

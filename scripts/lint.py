@@ -17,7 +17,10 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unseen-lint"
 SOURCES = sorted(
-    path for top in ("src", "tests", "cmake") for kind in ("*.h", "*.cpp") for path in (ROOT / top).rglob(kind)
+    path
+    for top in ("src", "tests", "cmake", "examples")
+    for kind in ("*.h", "*.cpp")
+    for path in (ROOT / top).rglob(kind)
 )
 
 

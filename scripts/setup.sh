@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh build|test|lint
+# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh system|build|test|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
 level=$1
@@ -9,7 +9,7 @@ packages=(
   libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-dev
   python3-venv zlib1g-dev
 )
-if [[ $level != build ]]; then
+if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev)
   # Ubuntu's Chromium is a snap. Without a browser, the tests that open reports are skipped.
   if grep -qx ID=debian /etc/os-release; then packages+=(chromium); fi
@@ -31,6 +31,8 @@ if command -v dpkg-query >/dev/null; then
 else
   echo "This is not Debian or Ubuntu, so install the equivalents of these yourself: ${packages[*]}"
 fi
+
+if [[ $level == system ]]; then exit; fi
 
 if [[ ! -x .venv/bin/pip ]]; then python3 -m venv .venv; fi
 stamp=.venv/.installed-$level

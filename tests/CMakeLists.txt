@@ -9,3 +9,6 @@ target_precompile_headers(unit_tests PRIVATE ../cmake/precompiled.h <gtest/gtest
 
 add_executable(dump_pixels support/dump_pixels.cpp)
 target_link_libraries(dump_pixels PRIVATE unseen)
+
+add_executable(best_layer ../examples/cpp/main.cpp)
+target_link_libraries(best_layer PRIVATE unseen)

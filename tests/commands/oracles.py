@@ -1,9 +1,11 @@
 """What transformers and timm compute, in the form that `unseen features` saves it."""
 
+import numpy as np
 import timm
 import torch
 import transformers
 from PIL import Image, ImageOps
+from sklearn.neighbors import NearestNeighbors
 
 
 def open_rgb(path):
@@ -83,3 +85,9 @@ class Published:
     def layers(self, pixels):
         batches = [(timm_layers if self.is_timm else transformers_layers)(self.model, part) for part in pixels.split(4)]
         return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def knn_index(x, labels):
+    ks = np.bincount(labels)[labels] - 1
+    neighbours = NearestNeighbors(n_neighbors=ks.max()).fit(x).kneighbors(return_distance=False)
+    return np.mean([np.mean(labels[row[:k]] == label) for row, k, label in zip(neighbours, ks, labels, strict=True)])

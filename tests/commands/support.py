@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,10 @@ TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2,
 
 
 def execute(*arguments, env=None):
-    command = [UNSEEN, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, timeout=900)
+    """Each run has a new cache unless `env` names one, so that no test compares features with themselves."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = {**os.environ, "UNSEEN_CACHE_DIR": cache, **{name: str(value) for name, value in (env or {}).items()}}
+        return subprocess.run([UNSEEN, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=900)
 
 
 def run(*arguments, env=None):

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from support import UNSEEN, execute, read_csv, refusal, run, save_vit
+from support import UNSEEN, execute, read_csv, refusal, run
 
 
 def test_mistakes_say_what_to_do(vit, pets):
@@ -80,14 +80,6 @@ def test_features_replace_only_features(vit_copy, pets, tmp_path):
             run("features", vit_copy, pets, "--per-class", count, "--out", tmp_path / "f.safetensors")["samples"]
             == 3 * count
         )
-
-
-@pytest.fixture(scope="module")
-def wide_vit(tmp_path_factory):
-    """A few milliseconds and a few megabytes of activations per image."""
-    folder = tmp_path_factory.mktemp("wide")
-    save_vit(folder, side=224, patch_size=16, num_hidden_layers=2)
-    return folder
 
 
 @pytest.mark.parametrize(("command", "out"), [("layers", "report"), ("features", "f.safetensors")])

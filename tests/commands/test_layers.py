@@ -3,24 +3,18 @@
 import numpy as np
 import pytest
 import torch
+from oracles import knn_index
 from safetensors.torch import save_file
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import normalized_mutual_info_score
 from sklearn.model_selection import PredefinedSplit, cross_val_score
-from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import execute, read_csv, read_tensors, refusal, run, write_images
 from threadpoolctl import threadpool_limits
 
 INDICES = ("nmi", "knn", "probe")
-
-
-def knn_index(x, labels):
-    ks = np.bincount(labels)[labels] - 1
-    neighbours = NearestNeighbors(n_neighbors=ks.max()).fit(x).kneighbors(return_distance=False)
-    return np.mean([np.mean(labels[row[:k]] == label) for row, k, label in zip(neighbours, ks, labels, strict=True)])
 
 
 def saved_and_scored(folder, model, data, *options):

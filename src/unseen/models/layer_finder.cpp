@@ -83,9 +83,9 @@ class Finder {
   int64_t cost(int64_t call) const { return calls_[call].cost_after - calls_[call].cost_before; }
   bool has_embedding() const { return !trace_.embedding.shape.empty(); }
   bool is_candidate(int64_t call) const {
- if (call >= trace_.before_head || !layers_[call]) return false;
- return !is_vector(calls_[call]) || calls_[call].shape[1] != trace_.outputs;  // Which would be a second head.
-}
+    if (call >= trace_.before_head || !layers_[call]) return false;
+    return !is_vector(calls_[call]) || calls_[call].shape[1] != trace_.outputs;  // Which would be a second head.
+  }
 
   /// A part that does most of the work is a wrapper, such as "encoder", and its own parts are the steps.
   void choose_among(const Indices& calls) {
@@ -100,11 +100,10 @@ class Finder {
     if (cost(call) == 0 && !chosen_.empty()) {
       const int64_t last = chosen_.back();
       const bool pools = is_vector(calls_[call]) && !is_vector(calls_[last]);
-if (pools && has_embedding()) return;
-// A norm or an activation belongs to the convolution before it, and added positions to the stem.
-const bool last_is_open = children_[last].empty() || cost(last) == 0 || chosen_.size() == 1;
-if (last_is_open && !pools && calls_[last].cost_after == calls_[call].cost_after)
-        chosen_.pop_back();
+      if (pools && has_embedding()) return;
+      // A norm or an activation belongs to the convolution before it, and added positions to the stem.
+      const bool last_is_open = children_[last].empty() || cost(last) == 0 || chosen_.size() == 1;
+      if (last_is_open && !pools && calls_[last].cost_after == calls_[call].cost_after) chosen_.pop_back();
     }
     chosen_.push_back(call);
   }

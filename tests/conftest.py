@@ -10,6 +10,22 @@ from support import read_tensors, run, save_vit, unavailable, write_images
 torch.set_grad_enabled(False)
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """The folder of the files of a new feature cache, for calls in this process and for programs that it starts."""
+    root = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("UNSEEN_CACHE_DIR", str(root))
+    return root / "features-1"
+
+
+@pytest.fixture(scope="session")
+def wide_vit(tmp_path_factory):
+    """A few milliseconds and a few megabytes of activations per image."""
+    folder = tmp_path_factory.mktemp("wide")
+    save_vit(folder, side=224, patch_size=16, num_hidden_layers=2)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def real_data(tmp_path_factory):
     """Gives a file of UNSEEN_TEST_DATA, or the unpacked folder of the archive of that name."""

@@ -1,0 +1,104 @@
+"""Runs each page's snippets, in order, on the files that they name. Tiny models stand in for those of the hub."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+import transformers
+from snippets import SNIPPETS, shell
+from support import ROOT, UNSEEN, run, scramble, write_images
+
+FLOWERS = ["daisy", "orchid", "poppy", "rose", "sunflower", "tulip"]
+BLOCKS = {"hidden_size": 8, "num_hidden_layers": 9, "num_attention_heads": 1, "image_size": 16, "patch_size": 16}
+STAND_INS = {
+    "google/vit-base-patch16-224": ("vit", {**BLOCKS, "intermediate_size": 8}),
+    "facebook/dinov2-small": ("dinov2", BLOCKS),
+    "microsoft/resnet-50": ("resnet", {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 2]}),
+    "microsoft/swin-tiny-patch4-window7-224": (
+        "swin",
+        {"image_size": 16, "embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1], "window_size": 2},
+    ),
+}
+
+
+def snapshot(hub, name):
+    folder = hub / f"models--{name.replace('/', '--')}"
+    (folder / "refs").mkdir(parents=True)
+    (folder / "refs/main").write_text("0" * 40)
+    (folder / "snapshots" / ("0" * 40)).mkdir(parents=True)
+    return folder / "snapshots" / ("0" * 40)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("manual")
+    for name, (kind, settings) in STAND_INS.items():
+        config = transformers.AutoConfig.for_model(kind, id2label=dict(enumerate(FLOWERS)), **settings)
+        model, folder = (
+            scramble(transformers.AutoModelForImageClassification.from_config(config)),
+            snapshot(home / "hub", name),
+        )
+        model.save_pretrained(folder)
+        transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
+        if kind == "vit":
+            torch.save(model.state_dict(), home / "finetuned.pt")
+    for name in ("efficientnet_b0", "resnet18"):
+        model = scramble(timm.create_model(name))
+        timm.models.save_for_hf(
+            model, snapshot(home / "hub", model.pretrained_cfg["hf_hub_id"]), safe_serialization=True
+        )
+    torch.save(torchvision.models.resnet50(num_classes=len(FLOWERS)).state_dict(), home / "best.pth")
+    (home / "classes.txt").write_text("\n".join(FLOWERS))
+
+    shutil.copytree(write_images(home / "photos", dict.fromkeys(FLOWERS, 10)), home / "imagenet/val")
+    (home / "examples").symlink_to(ROOT / "examples")
+    studied = re.findall(r'"(\w+)"', (ROOT / "examples/cifar100.toml").read_text().split("classes =")[1])
+    for split in ("train", "test"):
+        write_images(home / "data/cifar100" / split, dict.fromkeys(studied, 4), size=(16, 16))
+    (home / "cifar100").symlink_to("data/cifar100")
+    write_images(home / "calligraphy/train", dict.fromkeys(["csl", "hy", "mf", "shz", "wzm"], 4))
+    (home / "scans").mkdir()
+    for number in (1, 2):
+        shutil.copy(home / f"photos/rose/00{number}.png", home / f"scans/000{number}.png")
+
+    features, labels = np.random.default_rng(0).normal(size=(40, 8)), np.arange(40) % 2
+    np.savez(home / "activations.npz", early=features, late=features**2, labels=labels)
+    np.save(home / "embeddings.npy", features)
+    np.savetxt(home / "labels.txt", labels, fmt="%d")
+    return home
+
+
+@pytest.mark.parametrize("page", sorted({snippet.page for snippet in SNIPPETS if not snippet.sets_up}))
+def test_the_snippets_of(page, home, tmp_path):
+    for item in home.iterdir():
+        (tmp_path / item.name).symlink_to(item)
+    hub = {"HF_HUB_CACHE": str(home / "hub"), "HF_HUB_OFFLINE": "1"}
+    env = {**os.environ, **hub, "PATH": f"{UNSEEN.parent}:{os.environ['PATH']}"}
+    run("features", "facebook/dinov2-small", home / "photos", "--out", tmp_path / "photos.safetensors", env=hub)
+    program = ""
+    for _, language, text in (snippet for snippet in SNIPPETS if snippet.page == page and not snippet.sets_up):
+        if language == "python":
+            program += text
+        elif language == "toml":
+            named = re.match(r"# (\S+)", text)
+            (tmp_path / (named[1] if named else "unnamed.toml")).write_text(text)
+            if not named:
+                assert "ranked" in shell("unseen study unnamed.toml --json", tmp_path, env)
+        elif language == "csv":
+            (tmp_path / "list.csv").write_text(text)
+            listed = shell(
+                "unseen features facebook/dinov2-small list.csv --split all --out l.safetensors --json", tmp_path, env
+            )
+            assert json.loads(listed)["samples"] == text.count("\n") - 1
+        else:
+            assert language == "sh" and shell(text, tmp_path, env)
+    if program:
+        shell(shlex.join([sys.executable, "-c", program]), tmp_path, env)
