@@ -1,7 +1,7 @@
 """The metrics of `unseen.layers`, on your own arrays.
 
-`features` is a NumPy array or a torch tensor of [rows, width], which is not copied if it is contiguous float32 on the
-CPU. `labels` and `groups` hold one number or name for each row; the rows of a group are never split or compared.
+`features` is a NumPy array or a torch tensor of [rows, width], which crosses without a copy if it is contiguous float32
+on the CPU. `labels` and `groups` hold one number or name for each row; a group is never split.
 """
 
 import functools

@@ -22,11 +22,16 @@ at::Tensor distinct_rows(const at::Tensor& x) {
 }  // namespace
 
 double cdnv(const at::Tensor& x, const Labels& labels) {
-  const at::Tensor rows = ops::Centred(x).rows;
+  constexpr int64_t block = 2048;
+  const at::Tensor classes = to_tensor(labels.classes);
   const at::Tensor sizes = to_tensor(labels.class_sizes());
-  const at::Tensor centres = class_sums(rows, labels) / sizes.unsqueeze(1);
-  rows.sub_(centres.to(at::kFloat).index_select(0, to_tensor(labels.classes)));
-  const std::vector<double> variances = to_vector<double>(class_sums(rows.square_(), labels).sum(1) / sizes);
+  const at::Tensor centres = class_sums(x, labels) / sizes.unsqueeze(1);
+  const at::Tensor squares = centres.new_zeros({labels.class_count});
+  for (int64_t first = 0; first < labels.size(); first += block) {
+    const at::Tensor own = classes.slice(0, first, first + block);
+    squares.index_add_(0, own, centres.index_select(0, own).sub_(x.slice(0, first, first + block)).square_().sum(1));
+  }
+  const std::vector<double> variances = to_vector<double>(squares / sizes);
   const std::vector<double> distances = to_vector<double>(at::pdist(centres));
   double total = 0;
   for (size_t a = 0, pair = 0; a < variances.size(); ++a) {
