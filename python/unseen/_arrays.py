@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from _unseen.errors import Error
 
 from ._types import Array
@@ -32,7 +33,7 @@ def label_text(label: Any, names: list[str] | None = None) -> str:
         label = label[0]
     if isinstance(label, str):
         return label
-    if label is None or label != label or label == -1:
+    if label is None or type(label).__name__ == "NAType" or label != label or label == -1:
         return ""
     if not isinstance(label, int | float) or label != int(label):
         raise Error(f"the label {label!r:.60} is not one class", "give each image one name or one whole number")

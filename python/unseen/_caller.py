@@ -9,6 +9,7 @@ from concurrent.futures import Future, wait
 from typing import Any, ParamSpec, TypeVar
 
 import torch
+
 from _unseen import core
 
 P = ParamSpec("P")
@@ -21,7 +22,7 @@ class _Call:
         self.is_stopping = False
 
 
-_turn = threading.RLock()  # A call uses every core and changes torch's settings, so calls take turns.
+_turn = threading.RLock()  # A call uses every core and may change torch's settings, so calls take turns.
 _calls: list[_Call] = []
 
 
@@ -31,13 +32,15 @@ def _default_torch_settings(threads: int) -> Iterator[None]:
     rounding = {backend: mode for backend in backends if (mode := backend.fp32_precision) in ("bf16", "tf32")}
     own_threads, own_type = torch.get_num_threads(), torch.get_default_dtype()
     try:
-        torch.set_num_threads(threads or own_threads)
+        if threads:
+            torch.set_num_threads(threads)
         torch.set_default_dtype(torch.float32)
         for backend in rounding:
             backend.fp32_precision = "ieee"
         yield
     finally:
-        torch.set_num_threads(own_threads)
+        if threads:
+            torch.set_num_threads(own_threads)
         torch.set_default_dtype(own_type)
         for backend, mode in rounding.items():
             backend.fp32_precision = mode
@@ -50,14 +53,12 @@ def _settle(future: Future[T], work: Callable[[], T], caught: type[BaseException
         future.set_exception(error)
 
 
-def call_library(work: Callable[[], T], *, threads: int = 0, shares_operators: bool = False) -> T:
-    """The user's code gets `threads`. As in the command, the library's operators get one, unless `shares_operators`."""
+def call_library(work: Callable[[], T], *, threads: int = 0) -> T:
+    """The user's code gets that many of torch's `threads`, if any are given."""
     call = _Call()
     outcome: Future[T] = Future()
 
     def run() -> None:
-        if not shares_operators:
-            core.limit_this_thread(1)
         _settle(outcome, work, BaseException)
         call.tasks.put(None)
 

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 import torch
+
 from _unseen import core
 from _unseen.errors import Error
 
@@ -59,28 +60,30 @@ def _feature_arrays(features: Any) -> dict[str, Any]:
 
 
 def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any, names: list[str]) -> Any:
-    """Gives the value that stands for `value` among the options, after handing over any object that it names."""
+    """Gives what stands for `value` among the options: for an object, the name that it was handed over under."""
 
-    def named(title: str) -> str:
-        names.append(f"<{title} ({option})>" if f"<{title}>" in names else f"<{title}>")
-        return names[-1]
+    def added(add: Callable[[str, Any], None], title: str, live: Any) -> str:
+        name = f"<{title} ({option})>" if f"<{title}>" in names else f"<{title}>"
+        names.append(name)
+        add(name, live)
+        return name
 
     if isinstance(value, str | os.PathLike):
         return os.path.expanduser(value) if takes in ("MODEL", "DATA", "FILE", "DIR") else value  # noqa: PTH111
     if takes == "MODEL" and isinstance(value, torch.nn.Module):
         adaptor = ModuleAdaptor(value)
-        invocation.add_model(named(adaptor.architecture), adaptor)
-    elif takes == "DATA":
-        invocation.add_data(named("arrays" if isinstance(value, tuple) else type(value).__name__), Table.opener(value))
-    elif option in ("features", "against") and isinstance(value, Mapping | np.ndarray | torch.Tensor):
-        invocation.add_features(named("features"), _feature_arrays(value))
-    elif takes == "MODEL":
-        raise TypeError(f"{option} must be an id, a path or a torch.nn.Module, not a {type(value).__name__}")
-    elif option == "labels":
+        return added(invocation.add_model, adaptor.architecture, adaptor)
+    if takes == "DATA":
+        title = "arrays" if isinstance(value, tuple) else type(value).__name__
+        return added(invocation.add_data, title, Table.opener(value))
+    if option in ("features", "against") and (isinstance(value, Mapping) or hasattr(value, "__array__")):
+        return added(invocation.add_features, "features", _feature_arrays(value))
+    if option == "labels":
         return json.dumps(value if isinstance(value, dict) else [label_text(label) for label in as_list(value)])
-    else:
-        return value
-    return names[-1]
+    if takes in ("MODEL", "FILE", "DIR"):
+        kinds = "an id, a path or a torch.nn.Module" if takes == "MODEL" else "a path"
+        raise TypeError(f"{option} must be {kinds}, not a {type(value).__name__}")
+    return value.type if isinstance(value, torch.device) else value
 
 
 def _run(name: str, options: dict[str, Any]) -> Result:

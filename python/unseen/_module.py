@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 import json
 import tempfile
 import types
@@ -12,13 +11,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from _unseen.errors import Error
 from torch import nn
 
+from _unseen.errors import Error
+
 from ._caller import on_calling_thread
-from ._tracing import Trace, first_tensor, hooks, trace_pass
+from ._tracing import Trace, hooks, main_tensor, trace_pass
 
 PRECISIONS = {torch.float32: "fp32", torch.float64: "fp64", torch.float16: "fp16", torch.bfloat16: "bf16"}
+LUMA = (0.299, 0.587, 0.114)
 Pixels = np.ndarray[Any, Any]
 
 
@@ -45,9 +46,11 @@ def _settings_and_code(part: nn.Module) -> str:
             return sorted(map(repr, code)) if isinstance(code, frozenset) else code
         return code.co_code, code.co_names, [code_of(constant) for constant in code.co_consts]
 
-    plain = {
-        key: value for key, value in vars(part).items() if isinstance(value, int | float | str) and key != "training"
-    }
+    def is_plain(value: Any) -> bool:
+        items = value.items() if isinstance(value, dict) else value if isinstance(value, list | tuple) else None
+        return isinstance(value, int | float | str) if items is None else all(map(is_plain, items))
+
+    plain = {key: value for key, value in vars(part).items() if is_plain(value) and key != "training"}
     methods = [getattr(method, "__code__", None) for method in (*vars(type(part)).values(), part.forward)]
     return repr((type(part).__qualname__, plain, [code_of(code) for code in methods if code]))
 
@@ -64,6 +67,7 @@ class ModuleAdaptor:
         self._type = like.dtype
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._trace: Trace
+        self._takes_grey = False
         config = _config_of(module)
         self.architecture = str(config.get("architecture") or type(module).__name__)
         self.precision = PRECISIONS[like.dtype]
@@ -71,40 +75,69 @@ class ModuleAdaptor:
         self.config = json.dumps(json.loads(json.dumps(config, default=str), parse_constant=lambda _: None))
         self.repository = str(getattr(module, "name_or_path", "")) if "model_type" in config else ""
 
+    def _set_mode(self, training: bool) -> None:
+        with contextlib.suppress(NotImplementedError):  # An exported module has one mode.
+            self._module.train(training)
+
     @contextlib.contextmanager
     def _evaluating(self, in_bf16: bool = False) -> Iterator[None]:
         modes = {part: part.training for part in self._module.modules()}
+        copies = {buffer: buffer.clone() for buffer in self._module.buffers() if not buffer.is_sparse}
         kind = torch.device(self.device).type
         try:
             if any(modes.values()):
-                self._module.eval()
+                self._set_mode(False)
             with torch.no_grad(), torch.random.fork_rng(devices=[]), torch.autocast(kind, torch.bfloat16, in_bf16):
                 yield
         finally:
+            for buffer, copy in copies.items():
+                if not buffer.equal(copy):  # As an observer's do, for quantisation.
+                    buffer.data = copy
             if any(modes.values()):
-                self._module.train(modes[self._module])
+                self._set_mode(modes[self._module])
                 for part, training in modes.items():
                     part.training = training
 
     def _forward(self, pixels: Pixels) -> Any:
+        if self._takes_grey:
+            pixels = np.einsum("nchw,c->nhw", pixels, np.array(LUMA, np.float32))[:, None]
         try:
-            return self._module(torch.from_numpy(pixels).to(self.device, self._type))
+            return self._module(torch.tensor(pixels, device=self.device, dtype=self._type))
         except Exception as error:
             error.add_note(f"unseen called the {self.architecture} with one tensor of shape {list(pixels.shape)}.")
             raise
 
+    def _output_for(self, pixels: Pixels) -> torch.Tensor | None:
+        with self._evaluating():
+            return main_tensor(self._forward(pixels))
+
+    def _mixes_images(self, pixels: Pixels) -> bool:
+        first, second = (self._output_for(np.stack([pixels[0], other])) for other in (pixels[1], pixels[1] / 4 + 1))
+        if first is None or second is None or first.shape != second.shape or first.shape[:1] != (2,):
+            return False
+        return bool((first[0] - second[0]).float().norm() > 0.01 * first[0].float().norm())
+
     @on_calling_thread
     def trace(self, pixels: Pixels) -> Trace:
+        try:
+            mixes_images = self._mixes_images(pixels)
+        except RuntimeError:
+            stem = next((part for part in self._module.modules() if isinstance(part, nn.Conv2d)), None)
+            if self._takes_grey or pixels.shape[1] != 3 or stem is None or stem.in_channels != 1:
+                raise
+            self._takes_grey = True
+            mixes_images = self._mixes_images(pixels)
         with self._evaluating():
             self._trace = trace_pass(self._module, lambda: self._forward(pixels))
+        self._trace.mixes_images = mixes_images
         return self._trace
 
     @on_calling_thread
     def run(self, pixels: Pixels, wanted: list[str], in_bf16: bool, offer: Callable[[str, torch.Tensor], bool]) -> None:
-        head, in_head = self._trace.head, self._trace.ends_in_softmax
+        head = self._trace.head
 
         def hand_on(name: str, output: Any) -> None:
-            if name in wanted and (value := first_tensor(output)) is not None:
+            if name in wanted and (value := main_tensor(output)) is not None:
                 value = value.detach().as_subclass(torch.Tensor)
                 if not offer(name, value if value.dtype == torch.bfloat16 else value.float()):
                     raise _Served
@@ -118,7 +151,7 @@ class ModuleAdaptor:
                     keep(watch(self._module.get_submodule(name.removeprefix("module:")), name))
             if head is not None:
                 keep(head.register_forward_pre_hook(lambda _part, inputs: hand_on("embedding", inputs)))
-                if in_head:
+                if self._trace.reads_logits_at_head:
                     keep(watch(head, "logits"))
             output = self._forward(pixels)
             hand_on("logits" if self._trace.outputs else "embedding", output)
@@ -128,15 +161,15 @@ class ModuleAdaptor:
         digest = hashlib.sha256()
         for part in self._module.modules():
             digest.update(_settings_and_code(part).encode())
-        loose = (value for part in self._module.modules() for value in vars(part).values())
-        state = itertools.chain(
-            self._module.state_dict().values(), self._module.buffers(), filter(torch.is_tensor, loose)
-        )
+        loose = [value for part in self._module.modules() for value in vars(part).values()]
+        loose = [value for value in loose if isinstance(value, torch.Tensor | np.ndarray)]
+        state = self._module.state_dict()
+        unsaved = [buffer for name, buffer in self._module.named_buffers() if name not in state]
         try:
-            for tensor in state:
+            for tensor in [*state.values(), *unsaved, *map(torch.as_tensor, loose)]:
                 digest.update(repr((tensor.shape, tensor.dtype)).encode())
                 digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
-        except (AttributeError, RuntimeError, TypeError):
+        except (AttributeError, RuntimeError, TypeError, ValueError):
             return ""  # Packed or sparse weights have no plain bytes.
         return digest.hexdigest()
 

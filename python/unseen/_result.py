@@ -5,10 +5,13 @@ import html
 import json
 import os
 import pathlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
 from _unseen import core
+from _unseen.errors import Error
 
 from ._caller import call_library
 from ._types import Path
@@ -27,6 +30,21 @@ class Record(dict[str, Any]):
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self]
+
+
+class _Copy:
+    """What is left of a core.Result in another process: all that it can show, but not the means to save it."""
+
+    def __init__(self, result: core.Result) -> None:
+        shown = ("json", "text", "html", "tables", "arrays", "row_names", "has_report")
+        self._answers = {name: getattr(result, name)() for name in shown} | {"complete": None}
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "save":
+            raise Error("a Result that was pickled or copied cannot be saved", "save the original, or give out=")
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda: self._answers[name]
 
 
 class Result:
@@ -48,6 +66,12 @@ class Result:
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, (_Copy(self._completed()),)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._values]
@@ -92,8 +116,8 @@ class Result:
         header, *rows = next(iter(tables.values()), [[]]) if table is None else tables[table]
         return pandas.DataFrame(rows, columns=header)
 
-    def save(self, folder: Path) -> pathlib.Path:
-        """Writes what --out does, and returns the path of the report."""
-        path = pathlib.Path(folder).expanduser()
+    def save(self, out: Path) -> pathlib.Path:
+        """Writes what --out does, and returns the path of the report or, for `unseen.features`, of the file."""
+        path = pathlib.Path(out).expanduser()
         call_library(functools.partial(self._completed().save, os.fspath(path)))
-        return path / "report.html"
+        return path / "report.html" if path.is_dir() else path

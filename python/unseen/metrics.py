@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import torch
+
 from _unseen import core
 from _unseen.errors import Error
 
@@ -64,20 +66,19 @@ class Probe(NamedTuple):
 
     def predict(self, features: Array) -> np.ndarray[Any, Any]:
         """The class of each row."""
-        predictions: np.ndarray[Any, Any] = self.classes[
-            (np.asarray(shareable(features)) @ self.weight.T + self.bias).argmax(1)
-        ]
+        x = features.detach().float().cpu().numpy() if isinstance(features, torch.Tensor) else np.asarray(features)
+        predictions: np.ndarray[Any, Any] = self.classes[(x @ self.weight.T + self.bias).argmax(1)]
         return predictions
 
 
 def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return call_library(functools.partial(function, *arguments), shares_operators=True)
+    return call_library(functools.partial(function, *arguments))
 
 
-def _numbered(labels: Classes) -> tuple[np.ndarray[Any, Any], list[int]]:
+def _numbered(labels: Classes, allows_noise: bool = False) -> tuple[np.ndarray[Any, Any], list[int]]:
     values = as_list(labels)
-    if not all(label_text(label) or label == -1 for label in values):
-        raise Error("some rows have no label", "leave those rows out")
+    if not all(label_text(label) or (allows_noise and label == -1) for label in values):
+        raise Error("some rows have no label or group, for which -1 also stands", "leave those rows out, or renumber")
     classes, numbers = np.unique(values, return_inverse=True)
     return classes, numbers.ravel().tolist()
 
@@ -97,7 +98,7 @@ def kmeans(features: Array, k: int, *, restarts: int = 20, seed: int = 0) -> Clu
 
 def nmi(clusters: Classes, labels: Classes) -> float:
     """The mutual information of two labellings, over the arithmetic mean of their entropies."""
-    return _call(core.nmi, _numbered(clusters)[1], _numbered(labels)[1])
+    return _call(core.nmi, _numbered(clusters, allows_noise=True)[1], _numbered(labels)[1])
 
 
 def kmeans_nmi(

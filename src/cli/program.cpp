@@ -1,6 +1,5 @@
 #include "cli/program.h"
 
-#include <ATen/Parallel.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -22,7 +21,6 @@ void prepare_process() {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { stop_requested = true; });
   std::signal(SIGPIPE, SIG_IGN);  // A closed pipe must not stop --out from being written.
   keep_freed_memory();
-  at::set_num_threads(1);  // Runtime::for_each provides the parallelism.
 }
 
 void print(const std::string& text) {

@@ -30,7 +30,7 @@ nb::ndarray<nb::numpy> as_array(const at::Tensor& tensor);
 using Held = std::shared_ptr<nb::object>;
 Held hold(nb::object object);
 
-void bind_live_objects(nb::class_<Invocation>& invocation);
+void bind_live_objects(nb::module_& module, nb::class_<Invocation>& invocation);
 void bind_metrics(nb::module_& module);
 
 }  // namespace unseen::python

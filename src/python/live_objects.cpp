@@ -1,6 +1,7 @@
 // Lets the objects of unseen/_module.py and unseen/_data.py stand for models and data.
 #include "python/bindings.h"
 #include "unseen/data/arrays.h"
+#include "unseen/data/columns.h"
 
 namespace unseen::python {
 namespace {
@@ -20,6 +21,8 @@ Call as_call(nb::handle call) {
   copy.cost_after = attribute<int64_t>(call, "cost_after");
   copy.depth = attribute<int64_t>(call, "depth");
   copy.is_item = attribute<bool>(call, "is_item");
+  copy.channel_axis = attribute<int64_t>(call, "channel_axis");
+  copy.special_tokens = attribute<int64_t>(call, "special_tokens");
   return copy;
 }
 
@@ -29,8 +32,8 @@ Trace as_trace(nb::handle trace) {
   copy.before_head = attribute<int64_t>(trace, "before_head");
   copy.embedding = as_call(trace.attr("embedding"));
   copy.outputs = attribute<int64_t>(trace, "outputs");
-  copy.special_tokens = attribute<int64_t>(trace, "special_tokens");
-  copy.is_channels_last = attribute<bool>(trace, "is_channels_last");
+  copy.checksum = attribute<std::string>(trace, "checksum");
+  copy.mixes_images = attribute<bool>(trace, "mixes_images");
   return copy;
 }
 
@@ -64,13 +67,21 @@ void add_model(Invocation& invocation, const std::string& name, nb::object adapt
   network.save = text_from("save");
 }
 
-/// `fetch` gives an array, the bytes of a file, a path, or the reason why there is no image as a 1-tuple.
+nb::object fetch(const Held& table, int64_t row) {
+  try {
+    return table->attr("fetch")(row);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_OSError)) throw;
+    throw Error("", nb::str(error.value()).c_str(), "mend or remove that item");
+  }
+}
+
+/// The table gives an array, the bytes of a file, or a path.
 StoredImage fetch_image(const Held& table, int64_t row, bool upright) {
   StoredImage image = {.upright = upright};
   {
     const nb::gil_scoped_acquire gil;
-    const nb::object item = table->attr("fetch")(row);
-    if (nb::isinstance<nb::tuple>(item)) throw Error("", nb::cast<std::string>(item[0]), "mend or remove that item");
+    const nb::object item = fetch(table, row);
     if (nb::isinstance<nb::str>(item)) {
       image.path = nb::cast<std::string>(item);
     } else if (nb::bytes bytes; nb::try_cast(item, bytes)) {
@@ -87,10 +98,26 @@ StoredImage fetch_image(const Held& table, int64_t row, bool upright) {
   return image;
 }
 
-Listing list_live(const Held& open, const DataOptions& options) {
+/// The image, label, group and split columns among `keys`; "" for those that are absent.
+Strings columns_among(const Strings& keys, const std::string& path, const std::string& label,
+                      const std::string& group) {
+  const Columns found = find_columns(keys, {.path_column = path, .label_column = label, .group_column = group});
+  Strings names;
+  for (const size_t column : {found.path, found.label, found.group, found.split})
+    names.push_back(column == absent ? "" : keys[column]);
+  return names;
+}
+
+Listing list_live(const Held& open, const DataOptions& options, const ProgressSink& sink) {
   if (!options.root.empty()) throw Error("--root", "it is for a list in a file", "leave it out");
   const nb::gil_scoped_acquire gil;
-  const Held table = hold((*open)(options.path_column, options.label_column, options.group_column));
+  std::optional<Progress> progress;
+  const auto advance = [&](int64_t row, int64_t total) {
+    if (row == 0) progress.emplace(sink, ProgressState{.task = "Reading labels", .unit = "image", .total = total});
+    if (progress) progress->advance();
+  };
+  const Held table =
+      hold((*open)(nb::cpp_function(advance), options.path_column, options.label_column, options.group_column));
   const auto labels = attribute<Strings>(*table, "labels");
   const auto splits = attribute<Strings>(*table, "splits");
   const auto groups = attribute<Strings>(*table, "groups");
@@ -104,6 +131,8 @@ Listing list_live(const Held& open, const DataOptions& options) {
                                kind.empty() ? split : kind, groups[row], row});
     ++row;
   }
+  listing.notes = attribute<Strings>(*table, "notes");
+  listing.classes_are_folders = attribute<bool>(*table, "renumbers_classes");
   listing.holds_inputs = attribute<bool>(*table, "holds_inputs");
   listing.read = [table, upright = !options.no_exif](const Entry& entry) {
     return fetch_image(table, entry.position, upright);
@@ -125,12 +154,13 @@ void add_features(Invocation& invocation, const std::string& name, const nb::dic
 
 }  // namespace
 
-void bind_live_objects(nb::class_<Invocation>& invocation) {
+void bind_live_objects(nb::module_& module, nb::class_<Invocation>& invocation) {
+  module.def("columns_among", columns_among);
   invocation.def("add_model", add_model)
       .def("add_features", add_features)
       .def("add_data", [](Invocation& self, const std::string& name, nb::object open) {
-        self.live().data[name] = [open = hold(std::move(open))](const DataOptions& options) {
-          return list_live(open, options);
+        self.live().data[name] = [open = hold(std::move(open))](const DataOptions& options, const ProgressSink& sink) {
+          return list_live(open, options, sink);
         };
       });
 }

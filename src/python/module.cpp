@@ -1,4 +1,4 @@
-#include <ATen/Parallel.h>
+
 
 #include "cli/arguments.h"
 #include "cli/program.h"
@@ -72,7 +72,9 @@ void bind_result(nb::module_& module) {
            })
       .def(
           "save",
-          [](const Result& self, const std::string& folder) { OutputFolder(folder, self.command, {}).save(self); },
+          [](const Result& self, const std::string& folder) {
+            self.save_alone ? self.save_alone(folder) : OutputFolder(folder, self.command, {}).save(self);
+          },
           WithoutGil());
 }
 
@@ -118,11 +120,7 @@ NB_MODULE(core, module) {  // NOLINT(performance-unnecessary-value-param)
 
   module.def("run_program", run_program)
       .def("describe_commands", describe_commands)
-      .def("request_stop", [](bool stops) { stop_requested = stops; })
-      .def("limit_this_thread", [](int threads) {
-        at::get_num_threads();  // Left for later, this first use would undo the next line.
-        at::set_num_threads(threads);
-      });
+      .def("request_stop", [](bool stops) { stop_requested = stops; });
   bind_result(module);
   bind_metrics(module);
 
@@ -133,5 +131,5 @@ NB_MODULE(core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("set", [](Invocation& self, const std::string& name,
                      const std::string& json) { self.fields().set(name, Json::parse(json), ""); })
       .def("run", run, nb::arg().none(), nb::arg());
-  bind_live_objects(invocation);
+  bind_live_objects(module, invocation);
 }

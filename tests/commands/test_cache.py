@@ -168,3 +168,27 @@ def test_listing_and_clearing_touch_only_our_files(vit, vit_copy, pets, cached, 
     assert [model["name"] for model in cached("cache")["models"]] == [str(vit_copy)]
     cached("cache", "--clear")
     assert [file.name for file in cache.iterdir()] == ["mine.safetensors"]
+
+
+def test_weights_that_are_overwritten_during_a_pass_stop_it_and_are_not_kept(wide_vit, reused, cache, tmp_path):
+    file = shutil.copytree(wide_vit, tmp_path / "model") / "model.safetensors"
+    original, options = file.read_bytes(), [FASHION, "--per-class", "200", "--precision", "fp32"]
+    command = [UNSEEN, "features", file.parent, *options, "--threads", "1", "--out", tmp_path / "f.safetensors"]
+    env = {**os.environ, "UNSEEN_CACHE_SIZE": "2MB"}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process, file.open("r+b") as opened:
+        while process.poll() is None and not any(cache.glob("*.safetensors")):
+            time.sleep(0.005)
+        opened.seek(-4000, os.SEEK_END)
+        opened.write(bytes(4000))
+        opened.flush()
+        assert "written to while it was in use" in process.stderr.read()
+    file.write_bytes(original)
+    assert reused(file.parent, *options) > 0
+
+
+def test_a_shallow_pass_stays_shallow(vit, pets, cached):
+    served = [
+        cached("layers", vit, pets, "--layers", name, "--precision", "fp32")["run"]["cached"]
+        for name in ("layer.1", "layer.1", "layer.2")
+    ]
+    assert served == [0, 36, 0]

@@ -79,6 +79,11 @@ def test_a_result_has_attributes_tables_and_a_report(vit, pets, tmp_path):
     pd.testing.assert_frame_equal(result.to_pandas(), pd.read_csv(tmp_path / "layers.csv"))
     assert len(unseen.evaluate(vit, pets).to_pandas("predictions")) == 36
     assert result._repr_html_().count("&lt;svg") >= 4
+    copied = pickle.loads(pickle.dumps(result))
+    assert "best_layer" in copied and (copied.to_dict(), copied._repr_html_()) == (
+        result.to_dict(),
+        result._repr_html_(),
+    )
     with pytest.raises(unseen.Error, match="holds a result of `unseen layers`"):
         unseen.evaluate(vit, pets).save(tmp_path)
 
@@ -86,6 +91,7 @@ def test_a_result_has_attributes_tables_and_a_report(vit, pets, tmp_path):
 def test_features_come_as_arrays_that_outlive_their_result_and_can_be_scored(vit, pets, tmp_path):
     result = unseen.features(vit, pets)
     arrays, paths = result.arrays, result.paths
+    assert read_tensors(result.save(tmp_path / "own.safetensors"))[0].keys() == arrays.keys()
     del result
     gc.collect()
     run("features", vit, pets, "--out", tmp_path / "f.safetensors")

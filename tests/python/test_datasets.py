@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from support import write_images
 from torch.utils import data as torch_data
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -144,3 +145,23 @@ def test_what_is_not_clear_is_refused(vit, loaded):
             unseen.layers(vit, data)
     with pytest.raises(TypeError, match=r"give its \.dataset"):
         unseen.layers(vit, torch_data.DataLoader(Items(pixels)))
+
+
+def test_a_frame_is_read_as_the_same_list_in_a_file(vit, loaded, tmp_path):
+    _, paths, _, names = loaded
+    frame = pd.DataFrame(
+        {"File Name": paths, "category": names, "patient": np.arange(36) // 2, "split": ["train", "test", "test"] * 12}
+    )
+    frame.to_csv(tmp_path / "list.csv", index=False)
+    ours, theirs = (unseen.layers(vit, data) for data in (frame, tmp_path / "list.csv"))
+    assert ours.samples == 24 and [layer.knn for layer in ours.layers] == [layer.knn for layer in theirs.layers]
+
+
+def test_class_names_are_dropped_or_refused_where_they_may_mislead(vit, pets, tmp_path):
+    kept = ImageFolder(pets)
+    kept.samples = [(path, label - 1) for path, label in kept.samples if label > 0]
+    assert unseen.features(vit, kept).classes == ["0", "1"]
+    numbered = ImageFolder(write_images(tmp_path, dict.fromkeys(map(str, range(12)), 1)))
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 12))
+    with pytest.raises(unseen.Error, match="--labels"):
+        unseen.evaluate(module, numbered, size=2, mean=0, std=1)

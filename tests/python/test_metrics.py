@@ -75,6 +75,7 @@ def test_bad_input_is_an_error():
     for call in (
         lambda: metrics.knn_index(x, labels[1:]),
         lambda: metrics.knn_index(x, labels, groups=[0]),
+        lambda: metrics.knn_index(x, labels - 1),
         lambda: metrics.knn_index(x[0], labels),
         lambda: metrics.knn_index(x * np.nan, labels),
         lambda: metrics.knn_index(x, np.arange(200)),

@@ -192,12 +192,14 @@ def test_the_cache_follows_weights_settings_and_hooks(net, pets):
 
     assert served() == 0
     net.images = 0j
-    assert (served(), net.images) == (36, 2)  # The two that show its layers.
+    assert (served(), net.images) == (36, 6)  # The noise that shows its layers.
     net.head.bias[0] += 1e-3
     assert served() == 0
     net.blocks[2].gain = 2.0
     assert served() == 0
     net.blocks[0].register_forward_hook(lambda _, __, y: y * 2)
+    assert served() == 0
+    net.register_forward_hook(lambda _, __, y: y.roll(1, 1))
     assert served() == 0
 
 
@@ -236,3 +238,69 @@ def test_cut_and_finetune_work_on_a_faithful_copy(vit, net, pets, tmp_path):
         unseen.cut(module, layer="layer.2", out=tmp_path / "changed")
     with pytest.raises(unseen.Error, match="has no config"):
         unseen.cut(net, layer="blocks.0", out=tmp_path / "custom")
+
+
+def test_a_backbone_that_gives_several_maps_is_scored_to_its_end():
+    backbone = timm.create_model("resnet10t", features_only=True)
+    assert names_of(unseen.features(backbone, torch.randn(2, 3, 32, 32)))[-1] == "layer4"
+
+
+class Wrapped(nn.Module):
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.parts, self.function = nn.ModuleDict(parts), function
+
+    def forward(self, x):
+        return self.function(x, *self.parts.values())
+
+
+def test_heads_are_told_from_projections():
+    body, head, x = nn.Sequential(nn.Conv2d(3, 8, 3), nn.AdaptiveAvgPool2d(1)), nn.Linear(8, 3), torch.randn(5, 3, 9, 9)
+    both = Wrapped(lambda x, body, head: (y := body(x).squeeze(), head(y)), body=body, head=head)
+    torch.testing.assert_close(torch.from_numpy(unseen.features(both, x).arrays["logits"]), both(x)[1])
+    sphere = Wrapped(lambda x, body, head: nn.functional.normalize(head(body(x).flatten(1))), body=body, head=head)
+    arrays = unseen.features(sphere, x).arrays
+    assert "logits" not in arrays and np.allclose(arrays["embedding"], sphere(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "size", "layer", "positions"),
+    [
+        (lambda: timm.create_model("efficientnet_b0"), (120, 150), "blocks.1", (2, 3)),
+        (lambda: timm.models.ConvNeXt(depths=(1, 1, 1, 1), dims=(8, 16, 32, 64)), (32, 32), "stages.0", (2, 3)),
+        (
+            lambda: torchvision.models.SwinTransformer([4, 4], 8, [2, 2, 2], [1, 1, 1], [2, 2]),
+            (32, 32),
+            "features.1",
+            (1, 2),
+        ),
+    ],
+)
+def test_channels_are_found_where_the_shape_does_not_tell(make, size, layer, positions):
+    module, inputs = scramble(make()), torch.randn(2, 3, *size)
+    ours = torch.from_numpy(unseen.features(module, inputs, layers=layer).arrays[layer])
+    assert relative_error(ours, hooked(module, [layer], inputs)[layer].mean(positions)) < 1e-5
+
+
+def test_each_of_two_towers_has_its_own_class_token():
+    pair, inputs = Wrapped(lambda x, a, b: a(x) + b(x), a=tiny_vit(), b=scramble(tiny_vit())), torch.randn(2, 3, 32, 32)
+    ours = unseen.features(pair, inputs, layers="parts.b.blocks.0").arrays["parts.b.blocks.0"]
+    np.testing.assert_allclose(ours, hooked(pair.parts.b, ["blocks.0"], inputs)["blocks.0"][:, 0], atol=1e-5)
+
+
+def test_images_never_leak_into_each_other():
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False), nn.ReLU())
+    inputs = torch.randn(3, 3, 8, 8)
+    with pytest.raises(unseen.Error, match="depends on the others in its batch"):
+        unseen.features(module, inputs)
+    alone = torch.cat([module(image[None]).mean((2, 3)) for image in inputs])
+    np.testing.assert_allclose(unseen.features(module, inputs, batch_size=1).arrays["2"], alone, atol=1e-6)
+
+
+def test_a_grey_module_gets_grey_images_and_keeps_its_buffers():
+    module, images = nn.Sequential(nn.Conv2d(1, 4, 3)), torch.randint(256, (4, 8, 8), dtype=torch.uint8)
+    module.register_buffer("seen", torch.zeros(()))
+    module.register_forward_pre_hook(lambda self, _: self.seen.add_(1) and None)
+    ours = unseen.features(module, images, size=8, mean=0, std=1).arrays["0"]
+    assert module.seen == 0
+    np.testing.assert_allclose(ours, module(images[:, None] / 255).mean((2, 3)), atol=1e-6)

@@ -7,7 +7,7 @@ namespace unseen {
 namespace {
 
 struct Holding {
-  int64_t images = 0;
+  std::set<size_t> images;
   int64_t bytes = 0;
   double idle_seconds = 0;
 };
@@ -35,15 +35,16 @@ class CacheCommand final : public Command {
         continue;
       }
       Holding& holding = holdings[info.model];
-      holding = {holding.images + info.images, holding.bytes + entry.bytes,
-                 std::chrono::duration<double>(fs::file_time_type::clock::now() - entry.used).count()};
+      for (const std::string& image : info.images) holding.images.insert(std::hash<std::string>()(image));
+      holding.bytes += entry.bytes;
+      holding.idle_seconds = std::chrono::duration<double>(fs::file_time_type::clock::now() - entry.used).count();
       if (clear_) fs::remove(entry.path);
     }
     if (holdings.empty() && !others.empty()) {
-      throw Error("--model", sformat("the cache holds nothing of '{}'", model_),
+      throw Error("--model", sformat("the cache holds nothing under the name '{}'", model_),
                   suggestion(model_, others) + "it holds " + listed(others));
     }
-    if (clear_ && model_.empty()) remove_drafts(folder.path());
+    if (clear_) folder.remove_abandoned_drafts();
     return report(folder, holdings);
   }
 
@@ -54,8 +55,8 @@ class CacheCommand final : public Command {
     Json models = Json::array();
     int64_t total = 0;
     for (const auto& [model, holding] : holdings) {
-      table.rows.push_back({{model}, {holding.images}, {byte_size(holding.bytes)}, {ago(holding.idle_seconds)}});
-      models.push_back({{"name", model}, {"images", holding.images}, {"bytes", holding.bytes}});
+      table.rows.push_back({{model}, {holding.images.size()}, {byte_size(holding.bytes)}, {ago(holding.idle_seconds)}});
+      models.push_back({{"name", model}, {"images", holding.images.size()}, {"bytes", holding.bytes}});
       total += holding.bytes;
     }
     Result result;

@@ -32,7 +32,7 @@ std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const S
 std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
   const DataOptions& options = inputs.data_options;
   if (!live.data.contains(inputs.data)) return open_dataset(inputs.data, options, runtime.seed);
-  return open_dataset(live.data.at(inputs.data)(options), inputs.data, options, runtime.seed);
+  return open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed);
 }
 
 Checkpoint Context::checkpoint(const Inputs& inputs) const {

@@ -26,7 +26,7 @@ struct Inputs {
 /// What a front end holds in memory, under the names that the options give in place of paths.
 struct LiveObjects {
   std::map<std::string, ForeignNetwork> models;
-  std::map<std::string, std::function<Listing(const DataOptions&)>> data;
+  std::map<std::string, std::function<Listing(const DataOptions&, const ProgressSink&)>> data;
   std::map<std::string, FeatureArrays> features;
   bool takes_tensors = false;  ///< Whether the front end hands on a Result's tensors, so that they need no file.
 };

@@ -26,6 +26,7 @@ class FeaturesCommand final : public Command {
     result.values["file"] = out_.empty() ? Json() : Json(out_);
     result.tensors = features.tensors();
     result.row_names = features.catalog.names;
+    result.save_alone = [features](const fs::path& path) { save_features(features, path); };
     Table table = {.reach = Reach::everywhere,
                    .columns = {{"", "tensor"}, {"", "width", Style::count}, {"", "what it is"}}};
     const auto add = [&](const std::string& name, const at::Tensor& values, const std::string& description) {

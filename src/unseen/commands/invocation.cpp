@@ -55,6 +55,7 @@ void Invocation::check(const ProgressSink& progress) {
 
 Result Invocation::run(const ProgressSink& progress) {
   const auto start = std::chrono::steady_clock::now();
+  const OperatorThreads alone(1);  // Runtime::for_each provides the parallelism.
   prepare(progress);
 
   Result result = command_->run(context_);

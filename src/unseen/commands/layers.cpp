@@ -151,12 +151,15 @@ class LayersCommand final : public Command {
                                                 : open_features(name, labels);
   }
 
-  /// Drops the layers that --layers does not name.
+  /// Drops the layers that --layers does not name. Where their depth is not known, it also gives their order.
   void keep_named(Features& features) const {
     ModelInfo saved = {.name = features_file_};
     for (const LayerFeatures& layer : features.layers) saved.layers.push_back({layer.name});
     for (const std::string& name : pooling_.layers) saved.layer(name, "--layers");
     std::erase_if(features.layers, [&](const LayerFeatures& layer) { return !contains(pooling_.layers, layer.name); });
+    if (!features.layers.front().compute.is_null()) return;
+    std::ranges::sort(features.layers, {},
+                      [&](const LayerFeatures& layer) { return std::ranges::find(pooling_.layers, layer.name); });
   }
 
   Inputs inputs_;

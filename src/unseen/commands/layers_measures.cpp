@@ -15,6 +15,29 @@ at::Tensor rows_of(const at::Tensor& values, const Indices& rows) {
   return rows == first_indices(values.size(0)) ? values : values.index_select(0, to_tensor(rows));
 }
 
+std::string name_of(const Features& features) {
+  const std::string model = features.origin.value("model", "");
+  return model.empty() ? features.catalog.source : model;
+}
+
+/// Rows that are paired by name must not contradict each other.
+void require_same_classes(const Catalog& ours, const Catalog& theirs) {
+  if (ours.classes.empty() || theirs.classes.empty()) return;
+  std::map<int64_t, int64_t> partners;
+  std::map<int64_t, int64_t> reverse;
+  for (int64_t row = 0; row < ours.size(); ++row) {
+    partners.emplace(ours.labels[row], theirs.labels[row]);
+    reverse.emplace(theirs.labels[row], ours.labels[row]);
+  }
+  // One set of labels may be coarser than the other.
+  const auto determines = [&](const Indices& from, const Indices& to, const std::map<int64_t, int64_t>& image) {
+    return std::ranges::equal(from, to, [&](int64_t a, int64_t b) { return image.at(a) == b; });
+  };
+  if (determines(ours.labels, theirs.labels, partners) || determines(theirs.labels, ours.labels, reverse)) return;
+  throw Error("--against", "the two sets of features label their rows differently, so they may not be in one order",
+              "save them in the same order, or each with the `paths` of its rows");
+}
+
 void append_layers(const Features& features, const Indices& rows, std::vector<at::Tensor>& layers) {
   for (const LayerFeatures& layer : features.layers) layers.push_back(rows_of(layer.values, rows));
 }
@@ -109,28 +132,29 @@ void add_measures(const Features& features, const ScoredClasses& part, const Str
 
 void add_comparison(const Features& features, const ScoredClasses& part, const Features& other, const Runtime& runtime,
                     Result& result) {
-  const std::string name = other.origin.value("model", "");
+  const std::string name = name_of(other);
   std::map<std::string_view, int64_t> their_rows;
   for (int64_t row = 0; row < other.catalog.size(); ++row) their_rows[other.catalog.names[row]] = row;
-  Indices ours;
+  Indices shared;
   Indices theirs;
   for (int64_t row = 0; row < part.catalog.size(); ++row) {
     if (!their_rows.contains(part.catalog.names[row])) continue;
-    ours.push_back(part.rows[row]);
+    shared.push_back(row);
     theirs.push_back(their_rows[part.catalog.names[row]]);
   }
+  const Indices ours = gathered(part.rows, shared);
   if (ours.size() < 4)
     throw Error("--against", "the two models have fewer than four images in common", "run both on the same images");
+  require_same_classes(part.catalog.subset(shared), other.catalog.subset(theirs));
   std::vector<at::Tensor> layers;
   append_layers(features, ours, layers);
   append_layers(other, theirs, layers);
   const int64_t depth = std::ssize(features.layers);
   const at::Tensor cka = linear_cka(layers, runtime).slice(0, 0, depth).slice(1, depth);
   Json values = {{"model", name}, {"samples", ours.size()}};
-  values.update(
-      add_cka({"cka-against", "How alike the two models are",
-               sformat("Down: {}. Across: {}.", short_path(features.origin.value("model", "")), short_path(name))},
-              features, other, cka, result));
+  values.update(add_cka({"cka-against", "How alike the two models are",
+                         sformat("Down: {}. Across: {}.", short_path(name_of(features)), short_path(name))},
+                        features, other, cka, result));
   result.values["against"] = values;
 
   Table table = {.reach = Reach::terminal,
@@ -167,7 +191,8 @@ Result report_unlabelled(const Features& features, const ScoredClasses& part, co
     result.highlights.push_back({"Highest " + measure.title, value, "at " + peak["name"].get<std::string>()});
   }
   result.verdict =
-      "The images have no labels, so no layer can be named the best; for that, put each class in a folder of its own.";
+      sformat("The images have no labels, so no layer can be named the best; for that, {}.",
+              features.layers.front().compute.is_null() ? "give --labels" : "put each class in a folder of its own");
   if (!findings.empty()) result.verdict = listed(findings) + ". " + result.verdict;
   return result;
 }

@@ -12,6 +12,11 @@ std::string qualified(const ScoredClasses& part, const std::string& noun) {
   return part.name.empty() ? noun : part.name + " " + noun;
 }
 
+/// Of features from another tool, it is not known which layer is the deepest.
+std::string last_name(const Layers& layers) {
+  return layers.back().compute.is_null() ? layers.back().name : "the last layer";
+}
+
 Cell score_cell(const IndexCurve& curve, int64_t layer) {
   const Mark mark = layer == curve.ranking.best           ? Mark::best
                     : contains(curve.ranking.tied, layer) ? Mark::tied
@@ -93,7 +98,7 @@ std::string verdict(const ScoredClasses& part, const Layers& layers) {
   }
   std::string text =
       sformat("{} separates {} best ({} {:.3f}, against ", layers[best].name, classes, curve.title, score.value);
-  if (best + 1 < std::ssize(layers)) text += sformat("{:.3f} at the last layer and ", curve.layers.back().value);
+  if (best + 1 < std::ssize(layers)) text += sformat("{:.3f} at {} and ", curve.layers.back().value, last_name(layers));
   text += sformat("{:.3f} by chance)", curve.chance);
   if (layers[tied.front()].compute.is_null()) return text + ".";
   if (layers[tied.front()].compute == 1) return text + ", so none of the network can be spared.";
@@ -121,10 +126,10 @@ std::vector<Highlight> highlights(const Separability& scores, const Layers& laye
   };
   std::vector<Highlight> items = {
       {"Best layer", layers[best].name, curve.title + " " + with_interval(curve.layers[best])},
-      {"Shallowest that ties", shallowest.name,
+      {shallowest.compute.is_null() ? "First that ties" : "Shallowest that ties", shallowest.name,
        shallowest.compute.is_null() ? ""
                                     : sformat("needs {} of the network's compute", percent(shallowest.compute, 0))},
-      best + 1 < std::ssize(layers) ? gain_over("the last layer", curve.layers.back().value)
+      best + 1 < std::ssize(layers) ? gain_over(last_name(layers), curve.layers.back().value)
                                     : gain_over("chance", curve.chance)};
   if (const auto& held_out = scores.held_out) {
     items.push_back({"On held-out images", sformat("{:.3f}", held_out->score.value),

@@ -29,6 +29,12 @@ Mapping map(const File& file, const fs::path& path, int sharing) {
   return {{static_cast<char*>(address), [size](char* data) { munmap(data, size); }}, size};
 }
 
+std::array<int64_t, 4> stamp_of(const fs::path& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return {static_cast<int64_t>(status.st_ino), status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
 fs::path unique_path(const fs::path& folder) {
   std::random_device entropy;
   return folder / sformat(".unseen-{:08x}{:08x}.tmp", entropy(), entropy());
@@ -91,6 +97,13 @@ void File::write(std::string_view bytes) const {
     if (written < 0) throw system_failure(path_, "write it");
     bytes.remove_prefix(written);
   }
+}
+
+WatchedFile::WatchedFile(fs::path path) : path_(std::move(path)), stamp_(stamp_of(path_)) {}
+
+void WatchedFile::require_unchanged() const {
+  if (const auto now = stamp_of(path_); now[0] == stamp_[0] && now != stamp_)
+    throw Error(path_, "it was written to while it was in use", "run this again, on a copy that nothing writes to");
 }
 
 Mapping map_file(const fs::path& path) { return map(File(path, O_RDONLY), path, MAP_PRIVATE); }
@@ -165,14 +178,12 @@ void write_file(const fs::path& path, std::string_view bytes) {
   file.commit();
 }
 
-bool is_draft(const fs::path& path) {
-  return path.filename().string().starts_with(".unseen-") && path.extension() == ".tmp";
-}
-
-void remove_drafts(const fs::path& folder) {
+void remove_drafts(const fs::path& folder, std::chrono::hours idle) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (is_draft(entry)) fs::remove(entry, ignored);
+    if (!entry.path().filename().string().starts_with(".unseen-") || entry.path().extension() != ".tmp") continue;
+    if (idle.count() == 0 || entry.last_write_time(ignored) < fs::file_time_type::clock::now() - idle)
+      fs::remove(entry, ignored);
   }
 }
 

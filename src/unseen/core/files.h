@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -39,6 +41,18 @@ class File {
  private:
   fs::path path_;
   int descriptor_;
+};
+
+/// Tells whether a file has been written to. Putting another in its place, which spares its mappings, is no change.
+class WatchedFile {
+ public:
+  explicit WatchedFile(fs::path path);
+  /// Throws if it has.
+  void require_unchanged() const;
+
+ private:
+  fs::path path_;
+  std::array<int64_t, 4> stamp_;  ///< Its inode, its size and the time of its last change.
 };
 
 /// Memory that is backed by a file. Changes to it never reach a file that the user can see.
@@ -86,10 +100,9 @@ class AtomicFile {
 
 void write_file(const fs::path& path, std::string_view bytes);
 
-/// Whether an AtomicFile is writing to that path, or was when its process was killed.
-bool is_draft(const fs::path& path);
-/// Removes the drafts that a killed process left in a folder. The caller must be the only one to write there.
-void remove_drafts(const fs::path& folder);
+/// Removes the drafts that a killed process left in a folder: all, if the caller alone writes there, or else those that
+/// have lain idle for that long.
+void remove_drafts(const fs::path& folder, std::chrono::hours idle = {});
 
 /// Throws now what writing `path` would throw after a long run.
 void require_writable(const fs::path& path);

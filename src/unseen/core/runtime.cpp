@@ -12,6 +12,9 @@
 
 #include "unseen/core/interrupt.h"
 
+// Absent from a torch without MKL. Returns the count that it replaces.
+extern "C" [[gnu::weak]] int MKL_Set_Num_Threads_Local(int count);
+
 namespace unseen {
 namespace {
 
@@ -44,6 +47,16 @@ int64_t available_cpus(const fs::path& cgroup_root) {
   return std::max<int64_t>(1, std::llround(cpus));
 }
 
+OperatorThreads::OperatorThreads(int64_t count) : outer_(at::get_num_threads()) {  // Whose first use resets the count.
+  omp_set_num_threads(static_cast<int>(count));
+  if (MKL_Set_Num_Threads_Local != nullptr) outer_in_mkl_ = MKL_Set_Num_Threads_Local(static_cast<int>(count));
+}
+
+OperatorThreads::~OperatorThreads() {
+  omp_set_num_threads(outer_);
+  if (MKL_Set_Num_Threads_Local != nullptr) MKL_Set_Num_Threads_Local(outer_in_mkl_);
+}
+
 void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) const {
   std::atomic<int64_t> next = 0;
   std::mutex mutex;
@@ -51,8 +64,7 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
   int64_t failed_job = count;
 #pragma omp parallel num_threads(static_cast<int>(std::clamp<int64_t>(count, 1, threads)))
   {
-    at::internal::lazy_init_num_threads();  // Left for later, it would undo the next line.
-    omp_set_num_threads(1);                 // Holds for this region only.
+    const OperatorThreads alone(1);
     const c10::NoGradGuard no_grad;
     // A team of its own, in which this is thread 0. ImageMagick sizes its buffers for one thread, and then indexes them
     // by the OpenMP thread number.

@@ -11,6 +11,20 @@ namespace unseen {
 /// The CPUs that this process may use: the smaller of its affinity mask and its cgroup quota.
 int64_t available_cpus(const std::filesystem::path& cgroup_root = "/sys/fs/cgroup");
 
+/// Sets how many threads share each tensor operation that this thread starts, for as long as it lives. Unlike
+/// `at::set_num_threads`, it leaves the rest of the process alone.
+class OperatorThreads {
+ public:
+  explicit OperatorThreads(int64_t count);
+  OperatorThreads(const OperatorThreads&) = delete;
+  OperatorThreads& operator=(const OperatorThreads&) = delete;
+  ~OperatorThreads();
+
+ private:
+  int outer_;
+  int outer_in_mkl_ = 0;
+};
+
 /// What every long computation needs to know about the run that it is part of.
 struct Runtime {
   int64_t threads = 1;

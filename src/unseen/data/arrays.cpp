@@ -28,8 +28,9 @@ Strings label_names(const at::Tensor& labels, int64_t count, const Strings& clas
   Strings names;
   for (const double label : to_vector<double>(labels)) {
     const bool is_named = label >= 0 && label < static_cast<double>(class_names.size());
-    if (label != std::floor(label) || (!is_named && !class_names.empty())) {
-      throw Error(where, sformat("its label {} is not the number of a class", label), "give whole numbers");
+    if (!std::isfinite(label) || label != std::floor(label) || (!is_named && !class_names.empty())) {
+      throw Error(where, sformat("its label {} is not the number of a class", label),
+                  class_names.empty() ? "give whole numbers" : sformat("give 0 to {}", class_names.size() - 1));
     }
     names.push_back(is_named            ? class_names[static_cast<size_t>(label)]
                     : label == no_label ? ""

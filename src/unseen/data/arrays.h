@@ -7,6 +7,8 @@
 
 namespace unseen {
 
+inline const Strings label_words = {"labels", "label", "y", "targets", "target"};
+
 /// Images that are stored as one array.
 struct ImageArray {
   std::string name;  ///< Row i is "<name>#<i>".

@@ -16,9 +16,7 @@ std::string pattern_of(const std::string& name, const Strings& words) {
 const Strings image_words = {"x", "images", "image", "imgs", "data"};
 
 std::string image_pattern(const std::string& name) { return pattern_of(name, image_words); }
-std::string label_pattern(const std::string& name) {
-  return pattern_of(name, {"y", "labels", "label", "targets", "target"});
-}
+std::string label_pattern(const std::string& name) { return pattern_of(name, label_words); }
 
 /// The one of `names` that holds the labels of `images`, or nothing. For "fog", that is "fog_labels" or else,
 /// as in CIFAR-10-C, "labels".
@@ -26,7 +24,9 @@ std::string labels_among(const Strings& names, const std::string& images, const 
                          const fs::path& source) {
   const std::string stem = folded(fs::path(images).stem().string());
   const std::string pattern = pattern_of(images, words);
-  for (const std::string& wanted : pattern.empty() ? Strings{stem + " *", "* " + stem, "*"} : Strings{pattern}) {
+  Strings patterns = pattern.empty() ? Strings{stem + " *", "* " + stem} : Strings{pattern};
+  if (pattern.empty() || loose_split_kind(stem).empty()) patterns.emplace_back("*");
+  for (const std::string& wanted : patterns) {
     Strings matches = names;
     std::erase_if(matches, [&](const std::string& name) { return name == images || label_pattern(name) != wanted; });
     if (matches.size() > 1)

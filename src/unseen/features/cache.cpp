@@ -11,16 +11,19 @@
 namespace unseen {
 namespace {
 
-constexpr int64_t digest_length = 64;
+constexpr size_t digest_length = 64;
 constexpr size_t largest_segment = 16 << 20;
 
-/// Other pooling may make the network compute more, and round otherwise, so it gets no company.
+/// Those that the network computes anyway. Other pooling may make it round otherwise, so that gets no company.
 Extractor with_usual_outputs(Extractor extract) {
   const ModelInfo& model = extract.model->info();
   Strings keys;
+  int64_t deepest = 0;
   for (const PooledLayer& output : extract.outputs) {
     if (keys.emplace_back(output.key()) != PooledLayer(output.info(), "auto").key()) return extract;
+    deepest = std::max(deepest, output.info().cost);
   }
+  if (deepest < model.cost) return extract;
   std::vector<PooledLayer> usual = pooled_layers(model, {});
   if (!model.classes.empty()) usual.push_back(logits_of(model));
   std::ranges::copy_if(usual, std::back_inserter(extract.outputs),
@@ -28,10 +31,20 @@ Extractor with_usual_outputs(Extractor extract) {
   return extract;
 }
 
+/// Of the image in each row.
+Strings digests_in(const Safetensors& file, const fs::path& path) {
+  if (!file.tensors.contains("digests")) throw damaged_file(path);
+  Strings digests;
+  for (std::string_view rest = bytes_of(file.tensors.at("digests")); rest.size() >= digest_length;
+       rest.remove_prefix(digest_length))
+    digests.emplace_back(rest.substr(0, digest_length));
+  return digests;
+}
+
 }  // namespace
 
 std::unique_ptr<FeatureCache> FeatureCache::open(const Extractor& wanted, const Runtime& runtime) {
-  const std::string digest = wanted.model->digest(runtime);
+  const std::string digest = CacheFolder().limit() > 0 ? wanted.model->digest(runtime) : "";
   return digest.empty() ? nullptr : std::make_unique<FeatureCache>(wanted, digest);
 }
 
@@ -46,38 +59,37 @@ FeatureCache::FeatureCache(const Extractor& wanted, const std::string& model_dig
 Shelf::Shelf(FeatureCache& cache, ops::Precision precision, const std::string& purpose)
     : cache_(cache),
       precision_(ops::name_of(precision)),
-      purpose_(purpose),
+
       name_(sha256(cache.identity_ + precision_ + purpose)) {
   for (const CacheFolder::Entry& entry : cache_.folder_.entries()) {
     if (entry.shelf != name_) continue;
+    Mapping bytes;
     try {
-      index(entry);
+      bytes = map_file(entry.path);
+      index(entry, bytes);
     } catch (const Error&) {
       std::error_code gone;
-      fs::remove(entry.path, gone);
+      if (bytes.size == static_cast<size_t>(entry.bytes)) fs::remove(entry.path, gone);  // It was read, and is damaged.
     }
   }
 }
 
 Shelf::~Shelf() { write(pending_); }
 
-void Shelf::index(const CacheFolder::Entry& entry) {
-  const Mapping bytes = map_file(entry.path);
+void Shelf::index(const CacheFolder::Entry& entry, const Mapping& bytes) {
   Safetensors file = read_safetensors(bytes, entry.path);
   std::vector<at::Tensor> outputs;
   for (const PooledLayer& output : std::span(cache_.extractor_.outputs).first(cache_.wanted_)) {
     if (!file.tensors.contains(output.key())) return;
     outputs.push_back(file.tensors[output.key()]);
   }
-  if (!file.tensors.contains("digests")) throw damaged_file(entry.path);
+  const Strings digests = digests_in(file, entry.path);
   Segment& segment = segments_.emplace_back();
   segment.entry = entry;
   segment.bytes = bytes;
   segment.outputs = outputs;
   segment.changes_text = file.metadata["changes"];
-  const std::string_view digests = bytes_of(file.tensors["digests"]);
-  for (int64_t row = 0; row < std::ssize(digests) / digest_length; ++row)
-    places_.emplace(digests.substr(row * digest_length, digest_length), Place{&segment, row});
+  for (int64_t row = 0; row < std::ssize(digests); ++row) places_.emplace(digests[row], Place{&segment, row});
 }
 
 void Shelf::check(Segment& segment) {
@@ -89,7 +101,7 @@ void Shelf::check(Segment& segment) {
   }
   segment.changes = Json::parse(segment.changes_text).get<std::vector<Strings>>();
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
-  const std::scoped_lock lock(cache_mutex_);
+  const std::scoped_lock lock(cache_.mutex_);
   cache_.in_use_.insert(path);
 }
 
@@ -127,18 +139,21 @@ void Shelf::add(const Strings& digests, const std::vector<at::Tensor>& vectors, 
 }
 
 void Shelf::write(const Pending& rows) {
-  const std::scoped_lock lock(cache_mutex_);
+  const std::scoped_lock lock(cache_.mutex_);
   if (rows.changes.empty() || !cache_.trouble_.empty()) return;
   const auto give_up = [&](const std::string& cause, const std::string& remedy) {
     cache_.trouble_ = sformat("Not all of these features were kept in the cache: {}. To keep them, {}.", cause, remedy);
   };
   try {
+    cache_.extractor_.model->info().require_unchanged();
     Safetensors file;
-    file.metadata = {
-        {"format", "unseen.cache"}, {"format_version", "1"}, {"model", cache_.extractor_.model->info().name},
-        {"precision", precision_},  {"purpose", purpose_},   {"changes", dump_json(rows.changes)}};
-    file.tensors["digests"] =
-        at::from_blob(const_cast<char*>(rows.digests.data()), {std::ssize(rows.changes), digest_length}, at::kByte);
+    file.metadata = {{"format", "unseen.cache"},
+                     {"format_version", "1"},
+                     {"model", cache_.extractor_.model->info().name},
+                     {"precision", precision_},
+                     {"changes", dump_json(rows.changes)}};
+    file.tensors["digests"] = at::from_blob(const_cast<char*>(rows.digests.data()),
+                                            {std::ssize(rows.changes), int64_t{digest_length}}, at::kByte);
     for (size_t i = 0; i < rows.columns.size(); ++i)
       file.tensors[cache_.extractor_.outputs[i].key()] = at::cat(rows.columns[i]);
     cache_.in_use_.insert(cache_.folder_.add(name_, safetensors_bytes(file), cache_.in_use_));
@@ -152,9 +167,7 @@ void Shelf::write(const Pending& rows) {
 std::optional<SegmentInfo> describe_segment(const fs::path& path) {
   try {
     Safetensors file = read_safetensors(path);
-    if (!file.tensors.contains("digests")) return std::nullopt;
-    return SegmentInfo{file.metadata["model"],
-                       file.metadata["purpose"] == "pass" ? file.tensors["digests"].numel() / digest_length : 0};
+    return SegmentInfo{file.metadata["model"], digests_in(file, path)};
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -17,7 +17,7 @@ namespace unseen {
 /// One pass's use of the features that earlier ones kept.
 class FeatureCache {
  public:
-  /// Null if the model has no digest.
+  /// Null if the model has no digest, or the cache no room at all.
   static std::unique_ptr<FeatureCache> open(const Extractor& wanted, const Runtime& runtime);
   FeatureCache(const Extractor& wanted, const std::string& model_digest);
 
@@ -35,6 +35,7 @@ class FeatureCache {
   std::string identity_;  ///< All that decides an image's vectors, but for the precision.
   std::set<fs::path> in_use_;
   std::string trouble_;
+  std::mutex mutex_;  ///< For those two.
 };
 
 /// The cached vectors of one model at one precision, by the digest of each image. Any thread may use it.
@@ -78,13 +79,13 @@ class Shelf {
     size_t bytes = 0;
   };
 
-  void index(const CacheFolder::Entry& entry);
+  void index(const CacheFolder::Entry& entry, const Mapping& bytes);
   void check(Segment& segment);
   void write(const Pending& rows);
 
   FeatureCache& cache_;
   std::string precision_;
-  std::string purpose_;
+
   std::string name_;
   std::deque<Segment> segments_;
   std::unordered_multimap<std::string, Place> places_;
@@ -92,13 +93,12 @@ class Shelf {
   Pending pending_;
   Clock::time_point opened_ = Clock::now();
   Clock::time_point written_ = opened_;
-  std::mutex cache_mutex_;
 };
 
 /// What one file of the cache says of itself.
 struct SegmentInfo {
   std::string model;
-  int64_t images = 0;  ///< 0 for the rows of a precision check.
+  Strings images;  ///< Their digests.
 };
 
 /// Nothing if the file cannot be read.

@@ -12,21 +12,13 @@ namespace {
 
 int64_t read_limit() {
   const std::string text = environment("UNSEEN_CACHE_SIZE").value_or("10 GB");
+  if (text == "0") return 0;
   std::smatch parts;
-  if (!std::regex_match(text, parts, std::regex(R"( *(\d{1,6}(?:\.\d+)?) *([kmgt])i?b? *)", std::regex::icase))) {
+  if (!std::regex_match(text, parts, std::regex(R"( *(\d{1,6}(?:\.\d+)?) *([kmgt])(i)?b? *)", std::regex::icase))) {
     throw Error("UNSEEN_CACHE_SIZE", sformat("'{}' is not a size with its unit", text), "give, say, 500MB or 20GB");
   }
   const size_t power = std::string_view("kmgt").find(folded(parts.str(2))) + 1;
-  return std::llround(parse_number(parts.str(1)).value_or(0) * std::pow(1000, power));
-}
-
-void remove_abandoned_drafts(const fs::path& folder) {
-  std::error_code gone;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder, gone)) {
-    if (is_draft(file) && file.last_write_time(gone) < fs::file_time_type::clock::now() - std::chrono::hours(1) &&
-        !gone)
-      fs::remove(file, gone);
-  }
+  return std::llround(parse_number(parts.str(1)).value_or(0) * std::pow(parts[3].matched ? 1024 : 1000, power));
 }
 
 }  // namespace
@@ -50,13 +42,15 @@ std::vector<CacheFolder::Entry> CacheFolder::entries() const {
   return found;
 }
 
+void CacheFolder::remove_abandoned_drafts() const { remove_drafts(path_, std::chrono::hours(1)); }
+
 fs::path CacheFolder::add(const std::string& shelf, std::string_view content, const std::set<fs::path>& in_use) const {
   std::error_code ignored;
   if (!fs::exists(path_, ignored)) {
     create_folder(path_);
     fs::permissions(path_, fs::perms::owner_all, ignored);  // Features say much about the images.
   }
-  remove_abandoned_drafts(path_);
+  remove_abandoned_drafts();
   const std::vector<Entry> present = entries();
   int64_t total = std::ssize(content);
   int64_t needed = total;

@@ -31,6 +31,8 @@ class CacheFolder {
   /// Makes room by removing old entries other than those `in_use`. Throws if there is none, or if it cannot write.
   fs::path add(const std::string& shelf, std::string_view content, const std::set<fs::path>& in_use) const;
 
+  void remove_abandoned_drafts() const;
+
  private:
   fs::path path_;
   int64_t limit_;

@@ -89,7 +89,7 @@ void require_finite(const at::Tensor& values, const std::string& layer, const St
   int64_t row = 0;
   while (all_finite(values[row])) ++row;
   throw NonFiniteFeatures(names[row], sformat("its features at {} hold NaN or infinity", layer),
-                          "check the checkpoint's weights and preprocessing; no score can be trusted with such values");
+                          "check the model's weights and preprocessing; no score can be trusted with such values");
 }
 
 void save_features(const Features& features, const fs::path& path) {

@@ -4,40 +4,15 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/arrays.h"
+
 #include "unseen/formats/archive.h"
-#include "unseen/formats/class_names.h"
 #include "unseen/formats/npy.h"
-#include "unseen/formats/table.h"
 #include "unseen/models/model.h"
 
 namespace unseen {
 namespace {
 
-const Strings label_words = {"labels", "label", "y", "targets", "target"};
-const Strings path_words = {"paths", "path", "files", "filenames", "names"};
-
-FeatureArray read_array(const std::string& name, const Mapping& bytes, const std::string& where) {
-  if (std::optional<Strings> texts = read_npy_text(bytes, where)) return {name, {}, std::move(*texts)};
-  return {name, read_npy(bytes, where)};
-}
-
-FeatureArray read_labels(const std::string& value) {
-  if (folded(value).ends_with(".npy")) return read_array("labels", map_file(value), value);
-  if (std::error_code too_long; fs::is_regular_file(value, too_long)) {
-    const auto is_title = [](const std::string& cell) {
-      return contains(label_words, folded(cell)) || folded(cell) == "class";
-    };
-    const std::vector<TextRow> rows =
-        read_table(value, {[&](const Strings& cells) { return std::ranges::any_of(cells, is_title); }}).rows;
-    if (!rows.empty()) {
-      const size_t column = std::ranges::find_if(rows.front().cells, is_title) - rows.front().cells.begin();
-      FeatureArray labels = {"labels"};
-      for (const TextRow& row : std::span(rows).subspan(1)) labels.texts.push_back(row.cell(column));
-      return labels;
-    }
-  }
-  return {"labels", {}, read_class_names(value, "--labels")};
-}
+const Strings path_words = {"paths", "path", "files", "filenames"};
 
 /// Takes out the array that has one of those names.
 std::optional<FeatureArray> take(FeatureArrays& arrays, const Strings& names, const std::string& source) {
@@ -52,30 +27,26 @@ std::optional<FeatureArray> take(FeatureArrays& arrays, const Strings& names, co
   return found;
 }
 
-/// One text for each row; empty ones if there is no such array.
-Strings texts_of(const std::optional<FeatureArray>& array, int64_t rows, const std::string& source,
-                 const Strings& class_names = {}) {
-  if (!array) return Strings(rows);
-  const std::string where = sformat("{} ({})", source, array->name);
-  if (array->numbers.defined()) return label_names(array->numbers, rows, class_names, where);
-  if (std::ssize(array->texts) != rows) {
-    throw Error(where,
-                sformat("it has {} entries, but the features have {}", with_commas(std::ssize(array->texts)),
-                        counted(rows, "row")),
-                "give one for each row, in order");
-  }
-  return array->texts;
-}
-
-/// Takes out the arrays of two or more axes.
+/// Takes out the arrays that hold a vector for each row.
 std::vector<LayerFeatures> take_layers(FeatureArrays& arrays, const std::string& source) {
-  const auto is_layer = [](const FeatureArray& array) { return array.numbers.defined() && array.numbers.dim() > 1; };
+  const auto is_matrix = [](const FeatureArray& array) {
+    return array.numbers.defined() && array.numbers.dim() > 1 && array.numbers.numel() != array.numbers.size(0);
+  };
+  const auto is_real = [&](const FeatureArray& array) { return is_matrix(array) && array.numbers.is_floating_point(); };
+  // Beside real numbers, whole ones are ids or labels.
+  const auto is_layer = [&, has_real = std::ranges::any_of(arrays, is_real)](const FeatureArray& array) {
+    return has_real ? is_real(array) : is_matrix(array);
+  };
   std::vector<LayerFeatures> layers;
   for (const FeatureArray& array : arrays | std::views::filter(is_layer)) {
     const at::Tensor& values = array.numbers;
     if (values.numel() == 0 || (values.dim() > 2 && values.squeeze().dim() > 2)) {
       throw Error(source, c10::str("'", array.name, "' has shape ", values.sizes()),
                   "give one [images, width] array for each layer, pooled over tokens or positions");
+    }
+    if (!layers.empty() && loose_split_kind(array.name) != loose_split_kind(layers.front().name)) {
+      throw Error(source, sformat("'{}' and '{}' seem to be of different splits", layers.front().name, array.name),
+                  "save one split to each file");
     }
     if (!layers.empty() && values.size(0) != layers.front().values.size(0)) {
       throw Error(source,
@@ -97,10 +68,25 @@ FeatureArrays read_npz(const fs::path& path) {
     return name.ends_with(".npy");
   });
   FeatureArrays arrays;
-  for (const std::string& name : order)
-    arrays.push_back(
-        read_array(name.substr(0, name.size() - 4), members.at(name), sformat("{} ({})", path.string(), name)));
+  for (const std::string& member : order) {
+    const std::string name = member.substr(0, member.size() - 4);
+    try {
+      arrays.push_back(read_feature_array(name, members.at(member), sformat("{} ({})", path.string(), name)));
+    } catch (const Error&) {
+      if (contains(label_words, folded(name)) || folded(name).starts_with("group")) throw;
+      arrays.push_back({"'" + name + "', which holds no plain array"});
+    }
+  }
   return arrays;
+}
+
+/// The name of each row: its path if that tells it from the others, or else its position.
+Strings row_names(Strings paths, Strings& notes) {
+  const int64_t rows = std::ssize(paths);
+  if (std::set(paths.begin(), paths.end()).size() == paths.size()) return paths;
+  if (!paths.front().empty()) notes.emplace_back("Its paths repeat, so rows are named by their position.");
+  for (int64_t row = 0; row < rows; ++row) paths[row] = sformat("{} of {}", row_number(row, rows), rows);
+  return paths;
 }
 
 }  // namespace
@@ -111,30 +97,34 @@ Features foreign_features(FeatureArrays arrays, const std::string& source, const
   const std::optional<FeatureArray> groups = take(arrays, {"groups", "group"}, source);
   const std::optional<FeatureArray> paths = take(arrays, path_words, source);
   if (arrays.size() > 1) take(arrays, {logits_name}, source);
-  if (!labels_option.empty()) {
-    labels = read_labels(labels_option);
-    classes.reset();
-  }
+  if (!labels) labels = std::exchange(classes, std::nullopt);
   Features features;
   features.layers = take_layers(arrays, source);
   const int64_t rows = features.layers.front().values.size(0);
 
   Listing listing;
-  Strings unused(arrays.size());
-  std::ranges::transform(arrays, unused.begin(), &FeatureArray::name);
-  if (!labels && !unused.empty())
-    throw Error(source, "none of its arrays is named as labels are; it has " + listed(unused),
-                "name them `labels`, or give --labels");
-  if (!unused.empty()) listing.notes.push_back(sformat("Not used: {}.", listed(unused)));
-  Strings names = texts_of(paths, rows, source);
-  if (std::set(names.begin(), names.end()).size() < names.size()) {
-    for (int64_t row = 0; row < rows; ++row) names[row] = sformat("{} of {}", row_number(row, rows), rows);
+  Strings unused;
+  for (const FeatureArray& array : arrays) {
+    unused.push_back(array.name);
+    const int64_t length =
+        array.numbers.defined() && array.numbers.dim() > 0 ? array.numbers.size(0) : std::ssize(array.texts);
+    if (!labels && labels_option.empty() && length == rows)
+      throw Error(source, sformat("'{}' is not named as labels are", array.name),
+                  "name them `labels`, or give --labels");
   }
-  const Strings class_of = texts_of(labels, rows, source, classes ? classes->texts : Strings());
+  if (!unused.empty()) listing.notes.push_back(sformat("Not used: {}.", listed(unused)));
+  const Strings path_of = texts_of(paths, rows, source);
+  const Strings names = row_names(path_of, listing.notes);
+  const Strings class_of =
+      texts_of(labels_option.empty() ? labels : std::nullopt, rows, source, classes ? classes->texts : Strings());
   const Strings group_of = texts_of(groups, rows, source);
-  if (groups && contains(group_of, "")) throw Error(source, "some of its rows are in no group", "give each row one");
   for (int64_t row = 0; row < rows; ++row)
     listing.entries.push_back({names[row], class_of[row], "", group_of[row], row});
+  if (!labels_option.empty()) apply_labels(labels_option, names == path_of, listing);
+  const auto in_group = [](const Entry& entry) { return !entry.group.empty() || entry.label.empty(); };
+  if (std::ranges::any_of(listing.entries, [](const Entry& entry) { return !entry.group.empty(); }) &&
+      !std::ranges::all_of(listing.entries, in_group))
+    throw Error(source, "some of its rows are in no group", "give each row one");
 
   features.catalog = number(listing);
   features.catalog.source = source;
@@ -159,6 +149,9 @@ Features open_features(const fs::path& path, const std::string& labels) {
     if (beside) features.catalog.notes.push_back(sformat("Labels are from {}.", beside->filename().string()));
     return features;
   }
+  if (contains(Strings{".csv", ".tsv", ".txt", ".pt", ".pth", ".pkl", ".h5", ".mat"}, extension))
+    throw Error(path, sformat("features are not read from {} files", extension),
+                "save them as npy, npz or safetensors");
   const Safetensors file = read_safetensors(path);
   if (holds_our_features(file)) {
     if (!labels.empty()) throw Error("--labels", "a file from `unseen features` has its own", "leave the option out");

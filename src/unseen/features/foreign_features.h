@@ -4,15 +4,10 @@
 #include <vector>
 
 #include "unseen/features/features.h"
+#include "unseen/features/row_labels.h"
 
 namespace unseen {
 
-/// One of the arrays that another tool has saved: numbers, or text.
-struct FeatureArray {
-  std::string name;
-  at::Tensor numbers;  ///< Undefined for text.
-  Strings texts;
-};
 /// The shallowest layer first.
 using FeatureArrays = std::vector<FeatureArray>;
 

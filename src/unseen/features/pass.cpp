@@ -74,6 +74,10 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   const Catalog& catalog = data.catalog();
   require_nothing_skipped(catalog, options);
   info.require_fit(catalog);
+  if (info.mixes_images && options.batch_size > 1) {
+    throw Error(info.name, "its output for one image depends on the others in its batch, even in evaluation mode",
+                "give its batch norms running statistics, or run each image alone with batch_size=1");
+  }
   Extractor extract = {&model, request.layers};
   const bool with_logits = request.logits && !info.classes.empty();
   if (with_logits) extract.outputs.push_back(logits_of(info));
@@ -119,6 +123,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
     choice.reason += sformat("; {} run again in fp32", counted(std::ssize(close), "close call"));
   }
 
+  info.require_unchanged();
   Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request, choice)};
   features.catalog.skipped = skipped;
   features.cached = cached;

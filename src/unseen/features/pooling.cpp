@@ -54,7 +54,7 @@ std::vector<PooledLayer> pooled_layers(const ModelInfo& model, const PoolOptions
 }
 
 PooledLayer logits_of(const ModelInfo& model) {
-  return {{.name = logits_name, .width = std::ssize(model.classes)}, "auto"};
+  return {{.name = logits_name, .width = std::ssize(model.classes), .cost = model.cost}, "auto"};
 }
 
 }  // namespace unseen

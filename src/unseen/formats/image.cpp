@@ -78,6 +78,8 @@ Image StoredImage::decode() const {
   if (pixels.defined()) return {pixels};
   start_vips();
   const char* loader = bytes.empty() ? nullptr : vips_foreign_find_load_buffer(bytes.data(), bytes.size());
+  // libvips's own PNM loader ignores the file's largest value.
+  if (loader != nullptr && std::string_view(loader).starts_with("VipsForeignLoadPpm")) loader = nullptr;
   const std::string format = raster_format(path, bytes, loader);
   constexpr size_t bmp_header_size = 14;  // Offsets of those fields.
   constexpr size_t bmp_depth = 28;

@@ -68,7 +68,7 @@ at::Tensor read_npy(const Mapping& bytes, const std::string& where) {
   const auto type = types.find(header.type());
   if (type == types.end())
     throw Error(where, "its array is not of plain little-endian numbers",
-                "save images as uint8, features as float32, and labels as class numbers");
+                "save images as uint8, features as float32, and labels as numbers or with .astype(str)");
   const Indices shape = header.shape(c10::elementSize(type->second));
   if (!header.is_reversed()) return mapped_tensor(bytes, header.end(), shape, type->second);
   Indices axes = first_indices(std::ssize(shape));
@@ -79,11 +79,19 @@ at::Tensor read_npy(const Mapping& bytes, const std::string& where) {
 std::optional<Strings> read_npy_text(const Mapping& bytes, const std::string& where) {
   const Header header(bytes.view(), where);
   const std::string type = header.type();
-  const int64_t letters = type.starts_with('U') ? parse_integer(type.substr(1)).value_or(0) : 0;
+  const bool is_wide = type.starts_with('U');
+  const int64_t letters = is_wide || type.starts_with('S') ? parse_integer(type.substr(1)).value_or(0) : 0;
   if (letters < 1 || letters > std::ssize(bytes.view())) return std::nullopt;
-  const Indices shape = header.shape(letters * sizeof(gunichar));
+  const Indices shape = header.shape(letters * (is_wide ? sizeof(gunichar) : 1));
   if (shape.size() != 1) return std::nullopt;
   Strings texts;
+  if (!is_wide) {
+    for (int64_t row = 0; row < shape[0]; ++row) {
+      const std::string_view text = bytes.view().substr(header.end() + row * letters, letters);
+      texts.emplace_back(text.substr(0, text.find('\0')));
+    }
+    return texts;
+  }
   for (const at::Tensor& row : mapped_tensor(bytes, header.end(), {shape[0], letters}, at::kUInt32).unbind()) {
     const std::unique_ptr<gchar, decltype(&g_free)> text(
         g_ucs4_to_utf8(row.data_ptr<uint32_t>(), letters, nullptr, nullptr, nullptr), g_free);

@@ -190,6 +190,7 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
   ParsedJson settings = description_.config.json();
   if (surgery.last_layer)
     TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
+  const std::vector<WatchedFile> watched(files_.begin(), files_.end());
   const Weights weights = read_weights(surgery);
   // Member by member: GCC 12 destroys a nested aggregate twice if a later initialiser throws.
   NativeModel::Parts parts;
@@ -200,6 +201,7 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
                 .why_no_head = "the checkpoint has no classification head"};
   parts.backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input);
   parts.info.layers = parts.backbone->layers();
+  parts.info.mapped_files = watched;
   parts.info.cost = parts.info.layers.back().cost;
   load_heads(weights, surgery, parts);
   if (!surgery.last_layer) weights.require_all_used();

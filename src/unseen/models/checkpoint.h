@@ -29,6 +29,8 @@ class Checkpoint {
 
   /// Whether a config of the model's own library can describe the network up to that layer.
   bool can_cut(const LayerInfo& layer) const;
+  /// What its models are to be called.
+  void rename(std::string name) { name_ = std::move(name); }
   const std::string& library() const { return architecture_->library; }
 
  private:

@@ -70,6 +70,7 @@ class ForeignModel final : public Model {
     info_.why_no_head = "the module does not end in a classification head";
     info_.device = network_.device;
     info_.own_precision = network_.precision;
+    info_.mixes_images = trace.mixes_images;
     if (trace.outputs > 0) info_.classes = classes_of(network_, options, trace.outputs);
     for (FoundLayer& layer : find_layers(trace, recipe.input)) {
       layer.info.cost = std::min(layer.info.cost, info_.cost);
@@ -82,12 +83,14 @@ class ForeignModel final : public Model {
     }
     outputs_[logits_name] = {{.name = logits_name, .width = trace.outputs}, logits_name, {0, 1}};
     for (const Call& call : trace.calls) behaviour_ += call.name + call.checksum;
-    behaviour_ += trace.embedding.checksum;
+    behaviour_ += trace.checksum;
   }
 
   const ModelInfo& info() const override { return info_; }
 
-  void forward(const at::Tensor& pixels, Taps& taps) const override {
+  void forward(const at::Tensor& images, Taps& taps) const override {
+    // A module that calls squeeze() would lose the axis of a batch of one.
+    const at::Tensor pixels = images.size(0) == 1 ? images.expand({2, -1, -1, -1}) : images;
     Strings wanted;
     for (const auto& [source, layer] : outputs_) {
       if (taps.wants(layer.info.name)) wanted.push_back(source);
@@ -101,7 +104,7 @@ class ForeignModel final : public Model {
                         c10::str("its ", layer.name, " gives ", value.sizes(), " for ", pixels.size(0), " images"),
                         "name other layers, whose shape depends on the batch alone");
           }
-          taps.offer(layer.name, value.permute(axes));
+          taps.offer(layer.name, value.permute(axes).narrow(0, 0, images.size(0)));
           return !taps.done();
         });
     if (!taps.done())
@@ -163,6 +166,7 @@ Checkpoint checkpoint_of(const ForeignNetwork& network, ModelOptions options, co
     write_file(folder / "config.json", network.config.dump());
     Checkpoint checkpoint(folder, options, runtime.progress);
     runtime.for_each(1, [&](int64_t) { require_same_outputs(*original, *checkpoint.load()); });
+    checkpoint.rename(network.name);
     return checkpoint;
   } catch (const Error& error) {
     throw refusal(error.cause());

@@ -1,6 +1,7 @@
 #include "unseen/models/layer_finder.h"
 
 #include <cmath>
+#include <ranges>
 
 namespace unseen {
 namespace {
@@ -12,7 +13,23 @@ bool is_grid(int64_t patches, Size input) {
   return down > 0 && patches % down == 0 && std::abs(patches / down * input.height - down * input.width) < input.height;
 }
 
-std::optional<FoundLayer> as_layer(const Call& call, const Trace& trace, Size input) {
+/// By the proportions of the input; or else by the operators that touch the map, or one like it further out.
+int64_t channel_axis(int64_t index, const Trace& trace, Size input) {
+  const Call& call = trace.calls[index];
+  const auto fits = [&](int64_t down, int64_t across) {
+    const int64_t rounding = input.width == input.height ? 0 : 2 * std::max(input.width, input.height);
+    return std::abs(down * input.width - across * input.height) <= rounding;
+  };
+  const bool fits_last = fits(call.shape[1], call.shape[2]);
+  if (fits_last != fits(call.shape[2], call.shape[3])) return fits_last && call.channel_axis != 1 ? 3 : 1;
+  for (const Call& other : std::span(trace.calls).first(index + 1) | std::views::reverse) {
+    if (other.shape == call.shape && other.depth <= call.depth && other.channel_axis != 0) return other.channel_axis;
+  }
+  return 1;
+}
+
+std::optional<FoundLayer> as_layer(int64_t index, const Trace& trace, Size input) {
+  const Call& call = trace.calls[index];
   const Indices& shape = call.shape;
   FoundLayer layer = {.source = call.name, .axes = first_indices(std::ssize(shape))};
   if (shape.size() == 3 && shape[0] != traced_images) layer.axes = {1, 0, 2};
@@ -27,14 +44,9 @@ std::optional<FoundLayer> as_layer(const Call& call, const Trace& trace, Size in
           .is_minor = true};
   if (shape.size() == 3) {
     info.layout = Layout::tokens;
-    if (is_grid(shape[layer.axes[1]] - trace.special_tokens, input)) info.special_tokens = trace.special_tokens;
+    if (is_grid(shape[layer.axes[1]] - call.special_tokens, input)) info.special_tokens = call.special_tokens;
   } else if (shape.size() == 4) {
-    const auto misfit = [&](int64_t down, int64_t across) {
-      return std::abs(std::log(static_cast<double>(down * input.width) / static_cast<double>(across * input.height)));
-    };
-    const double as_last = misfit(shape[1], shape[2]);
-    const double as_first = misfit(shape[2], shape[3]);
-    if (as_last == as_first ? trace.is_channels_last : as_last < as_first) layer.axes = {0, 3, 1, 2};
+    if (channel_axis(index, trace, input) == 3) layer.axes = {0, 3, 1, 2};
     info.layout = Layout::map;
     info.width = shape[layer.axes[1]];
   }
@@ -58,7 +70,7 @@ class Finder {
       children_[i].assign(first, open.end());
       open.erase(first, open.end());
       open.push_back(i);
-      layers_.push_back(uses[calls_[i].name] == 1 ? as_layer(calls_[i], trace, input) : std::nullopt);
+      layers_.push_back(uses[calls_[i].name] == 1 ? as_layer(i, trace, input) : std::nullopt);
     }
     children_.back() = open;
   }

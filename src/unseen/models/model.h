@@ -79,11 +79,14 @@ struct ModelInfo {
   c10::Device device = c10::kCPU;
   /// The type that a network which we do not run computes in, such as "fp16". Only `--precision bf16` changes it.
   std::string own_precision;
+  bool mixes_images = false;              ///< Its output for one image depends on the rest of the batch.
+  std::vector<WatchedFile> mapped_files;  ///< That its weights are read from as it runs.
 
   /// Throws, naming the `option` that asked for it, if there is no such layer.
   const LayerInfo& layer(const std::string& wanted, const std::string& option) const;
   /// Throws if the data's images are inputs already, and not such as this model takes.
   void require_fit(const Catalog& data) const;
+  void require_unchanged() const { std::ranges::for_each(mapped_files, &WatchedFile::require_unchanged); }
 };
 
 class Model {

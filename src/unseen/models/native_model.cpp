@@ -48,6 +48,7 @@ void NativeModel::copy_to(c10::Device device) {
     ops::mark_changed(tensor);
   }
   parts_.info.device = device;
+  parts_.info.mapped_files.clear();
 }
 
 void NativeModel::make_trainable(const std::string& frozen_layer) {

@@ -12,7 +12,7 @@ void for_slices(int64_t count, Work work) {
   at::parallel_for(0, count, 1, [&](int64_t first, int64_t end) { work(first, end - first); });
 }
 
-/// The same, as `work(first, length, sums)`, where each run adds to zeroed sums of its own. Returns their total, which
+/// The same, as `work(first, length, sums)`, where each run has zeroed sums of its own. Returns their total, which
 /// is the same from one call to the next.
 template <class Work>
 at::Tensor sum_slices(int64_t count, int64_t width, Work work) {

@@ -26,8 +26,7 @@ at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t si
   const at::Tensor given = as_grid(dy).contiguous();
   const int64_t outputs = given.size(3);
   const int64_t positions = given.numel() / outputs;
-  const int64_t used = side * side * input.size(3);
-  const int64_t columns = (used + kernels::column_step - 1) / kernels::column_step * kernels::column_step;
+  TORCH_CHECK(positions > 0 && given.scalar_type() == at::kBFloat16);
   const kernels::Patches patches = {static_cast<const kernels::Bf16*>(input.data_ptr()),
                                     input.size(1),
                                     input.size(2),
@@ -38,6 +37,7 @@ at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t si
                                     geometry.stride,
                                     geometry.padding,
                                     geometry.dilation};
+  const int64_t columns = patches.padded_size();
   const auto* gradient = static_cast<const kernels::Bf16*>(given.data_ptr());
   at::Tensor sums;
   // Threads that share the positions need sums of their own. Threads that share the outputs each copy every patch.
@@ -52,7 +52,7 @@ at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t si
                                sums.data_ptr<float>() + first * channel_step * columns);
     });
   }
-  return as_map(sums.view({outputs, columns}).slice(1, 0, used).unflatten(1, {side, side, -1}));
+  return as_map(sums.view({outputs, columns}).slice(1, 0, patches.size()).unflatten(1, {side, side, -1}));
 }
 
 }  // namespace unseen::ops

@@ -136,6 +136,8 @@ struct Result {
   /// What a caller in the same process gets besides, and the names of their rows. No renderer shows them.
   std::map<std::string, at::Tensor> tensors;
   Strings row_names;
+  /// How such a caller saves a result whose --out is one file.
+  std::function<void(const fs::path&)> save_alone;
 
   Json to_json() const;
   /// Makes the blocks that were left for later. To be called before a report is rendered.

@@ -1,8 +1,5 @@
 #include "unseen/train/trainer.h"
 
-#include <ATen/Parallel.h>
-#include <c10/util/ScopeExit.h>
-
 #include <chrono>
 #include <cmath>
 
@@ -117,8 +114,7 @@ void Trainer::run(RunFolder& folder) {
     const int64_t stop = std::min(options.steps, (journal.step() / options.every + 1) * options.every);
     {
       // A batch norm needs the whole batch, so the threads share each operator rather than the images.
-      const auto restore = c10::make_scope_exit([before = at::get_num_threads()] { at::set_num_threads(before); });
-      at::set_num_threads(static_cast<int>(runtime.threads));
+      const OperatorThreads together(runtime.threads);
       Progress progress(runtime.progress,
                         {.task = "Training", .unit = "step", .total = options.steps, .resumed = journal.step()});
       while (journal.step() < stop) {

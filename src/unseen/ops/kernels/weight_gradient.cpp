@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "unseen/ops/kernels/targets.h"
 
@@ -88,10 +89,10 @@ HWY_NOINLINE void multiply_tile(const float* left, const float* right, int64_t p
 bool has_weight_gradient() { return tile * lanes == column_step && can_pair(); }
 
 void weight_gradient(const WeightGradient& job, float* sums) {
-  const int64_t used = job.input.side * job.input.side * job.input.channels;
-  const int64_t columns = (used + column_step - 1) / column_step * column_step;
+  const int64_t columns = job.input.padded_size();
   const auto patches = hwy::AllocateAligned<float>(columns * pitch);
   const auto pulls = hwy::AllocateAligned<float>(band * pitch);
+  if (!patches || !pulls) throw std::bad_alloc();
   std::fill_n(patches.get() + (columns - column_step) * pitch, column_step * pitch, 0.0F);
   for (int64_t done = 0; done < job.positions; done += run) {
     const int64_t first = job.first_position + done;

@@ -22,6 +22,9 @@ struct Patches {
   int64_t stride;
   int64_t padding;
   int64_t dilation;
+
+  int64_t size() const { return side * side * channels; }
+  int64_t padded_size() const { return (size() + column_step - 1) / column_step * column_step; }
 };
 
 struct WeightGradient {
@@ -36,7 +39,7 @@ struct WeightGradient {
 /// Whether this CPU can run `weight_gradient`.
 bool has_weight_gradient();
 
-/// Writes gradient' patches to `sums`, which is [outputs, side * side * channels], with its rows padded.
+/// Writes gradient' patches to `sums`, which is [outputs, padded_size()].
 void weight_gradient(const WeightGradient& job, float* sums);
 
 }  // namespace unseen::ops::kernels
