@@ -170,7 +170,7 @@ def _from_items(dataset: Any, reading: Reading) -> Part:
             return if_unreadable
 
     count = len(items)
-    facts = [(label_text(label, names), "", "") for label in listed or () if np.ndim(label) == 0]
+    facts: list[tuple[str, ...]] = [(label_text(label, names), "", "") for label in listed or () if np.ndim(label) == 0]
     if len(facts) != count or any(facts_of(row, facts[row]) != facts[row] for row in _spread(count)):
         names = None if facts else names  # Its items are labelled otherwise than it says.
         facts = []

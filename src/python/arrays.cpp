@@ -7,19 +7,20 @@ namespace {
 
 using TypePair = std::pair<nb::dlpack::dtype, at::ScalarType>;
 
-const auto types = std::to_array<TypePair>({{nb::dtype<float>(), at::kFloat},
-                                            {nb::dtype<double>(), at::kDouble},
-                                            {{uint8_t(nb::dlpack::dtype_code::Float), 16, 1}, at::kHalf},
-                                            {{uint8_t(nb::dlpack::dtype_code::Bfloat), 16, 1}, at::kBFloat16},
-                                            {nb::dtype<uint8_t>(), at::kByte},
-                                            {nb::dtype<uint16_t>(), at::kUInt16},
-                                            {nb::dtype<uint32_t>(), at::kUInt32},
-                                            {nb::dtype<uint64_t>(), at::kUInt64},
-                                            {nb::dtype<int8_t>(), at::kChar},
-                                            {nb::dtype<int16_t>(), at::kShort},
-                                            {nb::dtype<int32_t>(), at::kInt},
-                                            {nb::dtype<int64_t>(), at::kLong},
-                                            {nb::dtype<bool>(), at::kBool}});
+const auto types =
+    std::to_array<TypePair>({{nb::dtype<float>(), at::kFloat},
+                             {nb::dtype<double>(), at::kDouble},
+                             {{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1}, at::kHalf},
+                             {{static_cast<uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1}, at::kBFloat16},
+                             {nb::dtype<uint8_t>(), at::kByte},
+                             {nb::dtype<uint16_t>(), at::kUInt16},
+                             {nb::dtype<uint32_t>(), at::kUInt32},
+                             {nb::dtype<uint64_t>(), at::kUInt64},
+                             {nb::dtype<int8_t>(), at::kChar},
+                             {nb::dtype<int16_t>(), at::kShort},
+                             {nb::dtype<int32_t>(), at::kInt},
+                             {nb::dtype<int64_t>(), at::kLong},
+                             {nb::dtype<bool>(), at::kBool}});
 
 }  // namespace
 

@@ -123,7 +123,7 @@ def test_damaged_features_are_refused(score_tensors, vit):
     assert "there are 36 rows" in score_tensors({"layer.2": torch.ones(5, 4)}, refusal)
     assert "labels do not fit" in score_tensors({"labels": torch.full([36], 3)}, refusal)
     assert "upgrade unseen" in score_tensors({}, refusal, format_version="2")
-    assert "not written by `unseen features`" in refusal("layers", "--features", vit / "model.safetensors")
+    assert "a model's weights, not features" in refusal("layers", "--features", vit / "model.safetensors")
 
 
 def test_saved_features_and_any_thread_count_give_the_same_scores(vit, pets, tmp_path):

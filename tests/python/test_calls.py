@@ -153,6 +153,7 @@ def test_calls_from_several_threads(vit, pets):
 
 
 def test_other_threads_run_progress_shows_and_ctrl_c_stops(wide_vit, vit, pets, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts by ignoring it.
     shown, has_progress = [], threading.Event()
     monkeypatch.setattr(sys.stderr, "write", lambda text: (shown.append(text), has_progress.set()))
     threading.Thread(target=lambda: has_progress.wait(60) and os.kill(os.getpid(), signal.SIGINT)).start()

@@ -89,10 +89,10 @@ size_t File::size() const {
   return status.st_size;
 }
 
-void File::write(std::string_view bytes) const {
+void File::write(std::string_view bytes, bool interruptible) const {
   constexpr size_t step = 64 << 20;
   while (!bytes.empty()) {
-    if (bytes.size() > step) check_interrupt();
+    if (interruptible) check_interrupt();
     const ssize_t written = ::write(descriptor_, bytes.data(), std::min(bytes.size(), step));
     if (written < 0) throw system_failure(path_, "write it");
     bytes.remove_prefix(written);
@@ -166,10 +166,18 @@ AtomicFile::~AtomicFile() { unlink(draft_.c_str()); }
 
 void AtomicFile::write(std::string_view bytes) { file_.write(bytes); }
 
-void AtomicFile::commit(bool durable) {
-  if ((durable && fsync(file_.descriptor()) != 0) || rename(draft_.c_str(), path_.c_str()) != 0) {
-    throw system_failure(path_, "write it");
-  }
+void AtomicFile::commit() {
+  if (fsync(file_.descriptor()) != 0) throw system_failure(path_, "write it");
+  rename_draft();
+}
+
+void AtomicFile::commit_in_haste(std::string_view bytes) {
+  file_.write(bytes, /*interruptible=*/false);
+  rename_draft();
+}
+
+void AtomicFile::rename_draft() const {
+  if (rename(draft_.c_str(), path_.c_str()) != 0) throw system_failure(path_, "write it");
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {

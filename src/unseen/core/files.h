@@ -36,7 +36,7 @@ class File {
 
   int descriptor() const { return descriptor_; }
   size_t size() const;
-  void write(std::string_view bytes) const;
+  void write(std::string_view bytes, bool interruptible = true) const;
 
  private:
   fs::path path_;
@@ -89,10 +89,13 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
-  /// Unless `durable`, a power cut may leave the file damaged.
-  void commit(bool durable = true);
+  void commit();
+  /// Writes and commits, even after an interrupt. It does not wait for the disk, so a power cut may damage the file.
+  void commit_in_haste(std::string_view bytes);
 
  private:
+  void rename_draft() const;
+
   fs::path path_;
   fs::path draft_;
   File file_;

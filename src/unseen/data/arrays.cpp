@@ -4,19 +4,19 @@
 
 namespace unseen {
 
-at::Tensor as_rgb(const at::Tensor& given, const std::string& where) {
-  at::Tensor images = given.dim() == 3 ? given.unsqueeze(3) : given;
-  const auto has_channels = [&](int axis) { return images.size(axis) == 1 || images.size(axis) == 3; };
-  const bool is_one_image = given.dim() == 3 && given.size(2) <= 4;
-  if (is_one_image || images.dim() != 4 || has_channels(1) == has_channels(3)) {
-    throw Error(where, c10::str("its images have shape ", given.sizes()),
+at::Tensor as_rgb(const at::Tensor& images, const std::string& where) {
+  at::Tensor grid = images.dim() == 3 ? images.unsqueeze(3) : images;
+  const auto has_channels = [&](int axis) { return grid.size(axis) == 1 || grid.size(axis) == 3; };
+  const bool is_one_image = images.dim() == 3 && images.size(2) <= 4;
+  if (is_one_image || grid.dim() != 4 || has_channels(1) == has_channels(3)) {
+    throw Error(where, c10::str("its images have shape ", images.sizes()),
                 "give [images, height, width], with 1 or 3 channels last or first");
   }
-  if (images.scalar_type() != at::kByte) {
-    throw Error(where, c10::str("its images are of type ", images.scalar_type(), ", whose range is not known"),
+  if (grid.scalar_type() != at::kByte) {
+    throw Error(where, c10::str("its images are of type ", grid.scalar_type(), ", whose range is not known"),
                 "save them as uint8, from 0 to 255");
   }
-  return (has_channels(3) ? images : images.permute({0, 2, 3, 1})).expand({-1, -1, -1, 3});
+  return (has_channels(3) ? grid : grid.permute({0, 2, 3, 1})).expand({-1, -1, -1, 3});
 }
 
 Strings label_names(const at::Tensor& labels, int64_t count, const Strings& class_names, const std::string& where) {

@@ -57,10 +57,7 @@ FeatureCache::FeatureCache(const Extractor& wanted, const std::string& model_dig
 }
 
 Shelf::Shelf(FeatureCache& cache, ops::Precision precision, const std::string& purpose)
-    : cache_(cache),
-      precision_(ops::name_of(precision)),
-
-      name_(sha256(cache.identity_ + precision_ + purpose)) {
+    : cache_(cache), precision_(ops::name_of(precision)), name_(sha256(cache.identity_ + precision_ + purpose)) {
   for (const CacheFolder::Entry& entry : cache_.folder_.entries()) {
     if (entry.shelf != name_) continue;
     Mapping bytes;
@@ -69,7 +66,7 @@ Shelf::Shelf(FeatureCache& cache, ops::Precision precision, const std::string& p
       index(entry, bytes);
     } catch (const Error&) {
       std::error_code gone;
-      if (bytes.size == static_cast<size_t>(entry.bytes)) fs::remove(entry.path, gone);  // It was read, and is damaged.
+      if (std::cmp_equal(bytes.size, entry.bytes)) fs::remove(entry.path, gone);  // It was read, and is damaged.
     }
   }
 }

@@ -68,9 +68,7 @@ fs::path CacheFolder::add(const std::string& shelf, std::string_view content, co
     total -= entry.bytes;
   }
   fs::path path = path_ / sformat("{}-{}.safetensors", shelf, sha256(content));
-  AtomicFile file(path);
-  file.write(content);
-  file.commit(/*durable=*/false);
+  AtomicFile(path).commit_in_haste(content);
   return path;
 }
 

@@ -4,7 +4,6 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/arrays.h"
-
 #include "unseen/formats/archive.h"
 #include "unseen/formats/npy.h"
 #include "unseen/models/model.h"
@@ -158,7 +157,10 @@ Features open_features(const fs::path& path, const std::string& labels) {
     return load_features(file, path);
   }
   FeatureArrays arrays;
-  for (const auto& [name, tensor] : file.tensors) arrays.push_back({name, tensor});
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name.ends_with(".weight")) throw Error(path, "it holds a model's weights, not features", "give it as MODEL");
+    arrays.push_back({name, tensor});
+  }
   std::ranges::sort(arrays, natural_less, &FeatureArray::name);
   std::ranges::stable_partition(arrays, [](const FeatureArray& array) { return array.name != embedding_name; });
   Features features = foreign_features(arrays, path, labels);

@@ -37,7 +37,7 @@ Recipe recipe_for(const ReadyInputs& inputs, const ForeignNetwork& network, cons
   Recipe recipe = {.input = {inputs.shape[0], inputs.shape[1]}};
   const auto is_positive = [](const ParsedJson& mean) { return mean > 0; };
   const ParsedJson mean = network.config.value("/pretrained_cfg/mean"_json_pointer, ParsedJson::array());
-  if (!network.repository.empty() || std::any_of(mean.begin(), mean.end(), is_positive)) recipe.mean = {0.5, 0.5, 0.5};
+  if (!network.repository.empty() || std::ranges::any_of(mean, is_positive)) recipe.mean = {0.5, 0.5, 0.5};
   return options.applied_to(recipe);
 }
 

@@ -36,7 +36,7 @@ std::string render_csv(const Table& table) {
   std::string text;
   for (const Json& row : flat_rows(table)) {
     Strings fields(row.size());
-    std::transform(row.begin(), row.end(), fields.begin(), field);
+    std::ranges::transform(row, fields.begin(), field);
     text += joined(fields, ",") + "\n";
   }
   return text;
