@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test test-setup bench bench-training lint format clean
+.PHONY: build demo test test-setup bench bench-training bench-python lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -33,6 +33,10 @@ bench:
 bench-training:
 	$(call compile,test,,unseen_cli)
 	$(PYTHON) bench/training_step.py $(ARGS)
+
+bench-python:
+	$(call compile,test,,unseen_cli unseen_python)
+	$(PYTHON) bench/python_and_cache.py $(ARGS)
 
 lint:
 	$(call compile,lint,-DUNSEEN_TESTS=ON,all)

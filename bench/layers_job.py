@@ -35,14 +35,9 @@ class Run:
 
 
 def measure(command: list[str]) -> Run:
-    """Every run starts with an empty feature cache, and so pays for filling it."""
-    with (
-        tempfile.TemporaryFile("w+") as output,
-        tempfile.TemporaryFile("w+") as errors,
-        tempfile.TemporaryDirectory() as cache,
-    ):
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env={**os.environ, "UNSEEN_CACHE_DIR": cache})
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         output.seek(0)
@@ -77,7 +72,7 @@ def largest_gaps(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
 
 
 def compare(model: str, folder: Path, scratch: Path, rounds: int) -> None:
-    ours = [UNSEEN, "layers", model, str(folder), "--json", "--out", str(scratch / "report")]
+    ours = [UNSEEN, "layers", model, str(folder), "--no-cache", "--json", "--out", str(scratch / "report")]
     measure([*ours, "--per-class", "2"])
     commands = {"unseen": ours}
     for name, flags in (("reference, fp32", []), ("reference, bf16 and channels last", ["--tuned"])):
@@ -121,7 +116,7 @@ def main() -> None:
             compare(model, options.data or scratch / "photos", scratch, options.rounds)
         print(f"\n`unseen --help`: {statistics.median(measure([UNSEEN, '--help']).seconds for _ in range(5)):.2f} s")
         if not options.skip_memory:
-            large = measure([UNSEEN, "layers", MODELS[0], str(FASHION), "--out", str(scratch / "report")])
+            large = measure([UNSEEN, "layers", MODELS[0], str(FASHION), "--no-cache", "--out", str(scratch / "report")])
             print(f"{MODELS[0]} on 10,000 images: {large.seconds:.0f} s, peak {large.peak_bytes / 1e9:.2f} GB")
 
 

@@ -83,9 +83,9 @@ def test_the_demo_and_the_cpp_example(clone, env, tmp_path):
     "line", [line for snippet in SNIPPETS if snippet.page == "performance.md" for line in snippet.text.splitlines()]
 )
 def test_benchmarks_at_a_small_size(line, vit):
-    small = (
-        "--models PoolFormer-S12 --batch-size 2 --steps 2"
-        if "training" in line
-        else f"--models {vit} --images 100 --skip-memory"
-    )
-    assert re.search(r"\| \d+\.\d\dx \|", shell(f'{line.partition("#")[0]} ARGS="{small}"', ROOT, os.environ))
+    small = {
+        "bench": f"--models {vit} --images 100 --skip-memory",
+        "bench-python": f"--models {vit} --images 100 --rounds 1",
+        "bench-training": "--models PoolFormer-S12 --batch-size 2 --steps 2",
+    }[line.split()[1]]
+    assert re.search(r"\| \d+\.\d \|", shell(f'{line.partition("#")[0]} ARGS="{small}"', ROOT, os.environ))

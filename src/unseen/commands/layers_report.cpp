@@ -239,7 +239,13 @@ std::string ceiling_note(const std::string& classes, double ceiling) {
 }
 
 std::string layer_tick(const std::string& name) {
-  return name == embedding_name ? "emb" : replaced(replaced(name, "layer.", ""), "block.", "");
+  if (name == embedding_name) return "emb";
+  const Strings words = split(name, '.');
+  Strings numbered;
+  for (const std::string& word : words) {
+    if (word.find_first_of("0123456789") != std::string::npos) numbered.push_back(word.substr(word.rfind('_') + 1));
+  }
+  return numbered.empty() ? words.back() : joined(numbered, ".");
 }
 
 Result report_layers(const Features& features, const std::vector<ScoredClasses>& parts,

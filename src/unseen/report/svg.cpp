@@ -7,6 +7,12 @@
 namespace unseen {
 namespace {
 
+/// At most `most` characters. Of a dotted name, such as a layer's, it is the end that tells it from others.
+std::string fitted(std::string name, size_t most) {
+  while (display_width(name) > most && contains(name, '.') && !contains(name, ' ')) name.erase(0, name.find('.') + 1);
+  return shortened(name, most);
+}
+
 constexpr std::string_view ink = "#1b2333";
 constexpr std::string_view muted = "#667085";
 constexpr std::string_view faint = "#e6e9f0";
@@ -204,11 +210,11 @@ std::string render_svg(const Heatmap& chart) {
   Drawing svg;
   svg.text(8, 20, chart.title, {.size = 14, .colour = ink, .weight = 600});
   for (size_t c = 0; c < chart.columns.size(); ++c) {
-    svg.text(left + offset(c) + side / 2, top - 8, shortened(chart.columns[c], 20), {.colour = ink, .angle = -50});
+    svg.text(left + offset(c) + side / 2, top - 8, fitted(chart.columns[c], 20), {.colour = ink, .angle = -50});
   }
   for (size_t r = 0; r < chart.rows.size(); ++r) {
     const double y = top + offset(r);
-    svg.text(left - 8, y + side / 2 + 4, shortened(chart.rows[r], 20), {.colour = ink, .anchor = "end"});
+    svg.text(left - 8, y + side / 2 + 4, fitted(chart.rows[r], 20), {.colour = ink, .anchor = "end"});
     const auto total = std::accumulate(chart.cells[r].begin(), chart.cells[r].end(), 0.0);
     for (size_t c = 0; c < chart.columns.size(); ++c) {
       const double value = std::isfinite(chart.cells[r][c]) ? std::max(chart.cells[r][c], 0.0) : 0;
@@ -238,7 +244,7 @@ std::string render_svg(const Scatter& chart) {
     if (p % across == 0) top += side + 20;
     svg.add(sformat(R"svg(<g class="panel" transform="translate({:.1f} {:.1f})" data-title="{}" data-caption="{}">)svg",
                     static_cast<double>(p % across) * side, top, escaped(panel.title), escaped(panel.caption)));
-    svg.text(8, 16, panel.title, {.size = 12, .colour = ink, .weight = 600});
+    svg.text(8, 16, fitted(panel.title, 24), {.size = 12, .colour = ink, .weight = 600});
     // Each axis fills a square of 1000 units; report.js reads these coordinates.
     svg.add(sformat(
         R"svg(<g transform="translate(14 32) scale({:.4f})" fill-opacity="0.75">)svg"
