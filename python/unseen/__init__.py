@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import torch as _torch  # noqa: F401  Before our own library, so that torch loads its GPU libraries in its own way.
-from _unseen.built import VERSION as __version__  # noqa: F401
 
+from _unseen.built import VERSION as __version__  # noqa: F401
 from _unseen.errors import Error as Error
 
 from . import commands as _commands
