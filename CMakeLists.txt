@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(unseen VERSION 0.1.0 LANGUAGES CXX)
 
-option(UNSEEN_TESTS "Build the tests" OFF)
+option(UNSEEN_TESTS "Build the tests and the benchmarks" OFF)
 option(UNSEEN_PYTHON "Build the Python package" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,7 +17,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(cmake/Dependencies.cmake)
-find_package(CLI11 REQUIRED)
+if(NOT UNSEEN_BUNDLE)
+  find_package(CLI11 REQUIRED)
+endif()
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
 include(cmake/Embed.cmake)
 
@@ -41,9 +43,9 @@ target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp
   src/unseen/core/format.cpp src/unseen/ops/backward.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-# These kernels keep pairs of bf16 numbers in floats.
-set_source_files_properties(src/unseen/ops/kernels/attention.cpp src/unseen/ops/kernels/attention_backward.cpp
-  src/unseen/ops/kernels/weight_gradient.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+# Kernels keep pairs of bf16 numbers, and bytes, in floats.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 # Loops over rows of distances rely on the auto-vectoriser.
 set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
@@ -71,4 +73,5 @@ if(NOT SKBUILD)
 endif()
 if(UNSEEN_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test test-setup bench bench-training bench-python lint format clean
+.PHONY: build demo test test-setup bench lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -27,16 +27,8 @@ test-setup:
 	$(PYTHON) -m pytest -m setup $(ARGS)
 
 bench:
-	$(call compile,test,,unseen_cli)
-	$(PYTHON) bench/layers_job.py $(ARGS)
-
-bench-training:
-	$(call compile,test,,unseen_cli)
-	$(PYTHON) bench/training_step.py $(ARGS)
-
-bench-python:
-	$(call compile,test,,unseen_cli unseen_python)
-	$(PYTHON) bench/python_and_cache.py $(ARGS)
+	$(call compile,bench,-DUNSEEN_TESTS=ON,unseen_cli unseen_python network_rate peak_rate)
+	$(PYTHON) bench/main.py $(ARGS)
 
 lint:
 	$(call compile,lint,-DUNSEEN_TESTS=ON,all)

@@ -18,7 +18,7 @@ TOOLS = Path(sys.executable).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unseen-lint"
 SOURCES = sorted(
     path
-    for top in ("src", "tests", "cmake", "examples")
+    for top in ("src", "tests", "cmake", "examples", "bench")
     for kind in ("*.h", "*.cpp")
     for path in (ROOT / top).rglob(kind)
 )

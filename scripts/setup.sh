@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh system|build|test|lint
+# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh system|build|test|lint|bench
 set -euo pipefail
 cd "$(dirname "$0")/.."
 level=$1
@@ -9,7 +9,7 @@ packages=(
   libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-dev
   python3-venv zlib1g-dev
 )
-if [[ $level == test || $level == lint ]]; then
+if [[ $level == test || $level == lint || $level == bench ]]; then
   packages+=(libgtest-dev)
   # Ubuntu's Chromium is a snap. Without a browser, the tests that open reports are skipped.
   if grep -qx ID=debian /etc/os-release; then packages+=(chromium); fi

@@ -1,4 +1,6 @@
-find_package(GTest REQUIRED)
+if(NOT UNSEEN_BUNDLE)
+  find_package(GTest REQUIRED)
+endif()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 add_executable(unit_tests ${unit_sources})

@@ -11,6 +11,13 @@ torch.set_grad_enabled(False)
 
 
 @pytest.fixture(autouse=True)
+def device(request, monkeypatch):
+    """The programs of a test run on the CPU, unless it is marked `gpu`."""
+    if not request.node.get_closest_marker("gpu") and not os.environ.get("UNSEEN_TEST_ALL_ON_GPU"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """The folder of the files of a new feature cache, for calls in this process and for programs that it starts."""
     root = tmp_path_factory.mktemp("cache")

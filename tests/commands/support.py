@@ -15,7 +15,8 @@ from PIL import Image
 from safetensors import safe_open
 
 ROOT = Path(__file__).resolve().parents[2]
-UNSEEN = ROOT / "build/bin/unseen"
+PROGRAMS = Path(os.environ.get("UNSEEN_BUILD", ROOT / "build")) / "bin"
+UNSEEN = PROGRAMS / "unseen"
 TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 40}
 
 
@@ -102,5 +103,5 @@ def save_vit(folder, labels=("dog", "cat", "bird"), side=32, **settings):
 
 def dump_pixels(folder, paths, model="-"):
     """Decoded (or, given a model, preprocessed) pixels by path, and the reasons for those that have none."""
-    subprocess.run([ROOT / "build/bin/dump_pixels", folder / "pixels.safetensors", model, *paths], check=True)
+    subprocess.run([PROGRAMS / "dump_pixels", folder / "pixels.safetensors", model, *paths], check=True)
     return read_tensors(folder / "pixels.safetensors")

@@ -190,6 +190,5 @@ def test_a_fixed_k_matches_scikit_learn(vit, pets, features):
     assert result["ceiling"]["knn"] == pytest.approx(11 / 20)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_a_gpu_that_is_not_there(vit, data, tmp_path):
     assert "--device cuda" in refusal("finetune", vit, data, "--device", "cuda", "--out", tmp_path)

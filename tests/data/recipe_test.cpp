@@ -14,6 +14,18 @@ TEST(Recipe, ShrinkingACheckerboardGivesFlatGrey) {
   }
 }
 
+TEST(Recipe, TheResizeOfAGpuStaysWithinALevelOrTwoOfTheCpus) {
+  at::manual_seed(0);
+  const at::Tensor noise = (at::randn({2, 75, 100, 3}) * 60 + 128).clamp(0, 255).to(at::kByte);
+  for (const Filter filter : {Filter::bilinear, Filter::bicubic}) {
+    for (const Size size : {Size{32, 32}, Size{224, 298}, Size{75, 40}}) {
+      const at::Tensor gap = resize_as_floats(noise, size, filter).to(at::kFloat) - resize(noise, size, filter);
+      EXPECT_LE(gap.abs().max().item<double>(), 2);
+      EXPECT_LT(gap.abs().mean().item<double>(), 0.02);
+    }
+  }
+}
+
 TEST(Recipe, TheTwoLibrariesCropAnOddMarginDifferently) {
   const at::Tensor columns = at::arange(299).to(at::kByte).view({1, 299, 1}).expand({224, 299, 3});
   const auto left_edge = [&](bool rounds) {

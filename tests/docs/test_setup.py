@@ -79,13 +79,10 @@ def test_the_demo_and_the_cpp_example(clone, env, tmp_path):
     assert "layers" in shell("prefix/bin/unseen --help", tmp_path, env)
 
 
-@pytest.mark.parametrize(
-    "line", [line for snippet in SNIPPETS if snippet.page == "performance.md" for line in snippet.text.splitlines()]
-)
-def test_benchmarks_at_a_small_size(line, vit):
-    small = {
-        "bench": f"--models {vit} --images 100 --skip-memory",
-        "bench-python": f"--models {vit} --images 100 --rounds 1",
-        "bench-training": "--models PoolFormer-S12 --batch-size 2 --steps 2",
-    }[line.split()[1]]
-    assert re.search(r"\| \d+\.\d \|", shell(f'{line.partition("#")[0]} ARGS="{small}"', ROOT, os.environ))
+@pytest.mark.parametrize("table", ["layers", "features", "int8", "kmeans", "indices", "growth", "python", "training"])
+def test_benchmarks_at_a_small_size(table, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"<!-- bench: {table} -->\n<!-- end -->\n")
+    size = {"training": 2, "features": 16}.get(table, 100)
+    shell(f'make bench ARGS="{table} --models PVT-Tiny --sizes {size} --rounds 1 --page {page}"', ROOT, os.environ)
+    assert re.search(r"\| \d+\.\d+ \|", page.read_text())

@@ -4,6 +4,7 @@
 
 #include "support/helpers.h"
 #include "unseen/core/format.h"
+#include "unseen/ops/cost.h"
 #include "unseen/ops/precision.h"
 
 namespace unseen {
@@ -47,6 +48,44 @@ class Passthrough final : public Model {
                      .layers = {{.name = embedding_name, .width = 3, .cost = 1}},
                      .classes = HeadClasses(2)};
 };
+
+/// Sixteen products in a row. In int8, each puts its own distortion on the pixel.
+class Chain final : public Model {
+ public:
+  explicit Chain(std::map<int64_t, double> distortions) : distortions_(std::move(distortions)) {}
+  const ModelInfo& info() const override { return info_; }
+  void forward(const at::Tensor& pixels, Taps& taps) const override {
+    at::Tensor x = pixels.flatten(1);
+    for (int64_t part = 0; part < info_.cost; ++part, ops::multiply_adds += x.size(0)) {
+      if (ops::next_operand() == ops::kernels::Operand::int8 && distortions_.contains(part))
+        x = x * (1 + distortions_.at(part));
+    }
+    taps.offer(embedding_name, x);
+  }
+
+ private:
+  std::map<int64_t, double> distortions_;
+  ModelInfo info_ = {
+      .recipe = {.input = {1, 1}, .rescale = 1}, .layers = {{.name = embedding_name, .width = 3, .cost = 16}}, .cost = 16};
+};
+
+TEST(Pass, Int8LeavesOutOnlyThePartsThatFailTheCheck) {
+  if (!ops::has_fast_int8()) GTEST_SKIP() << "this CPU has no VNNI instructions";
+  const auto run = [](const Chain& model) {
+    return run_pass(model, Ramp(), {pooled_layers(model.info(), {})}, {.precision = "int8"}, {});
+  };
+  const Features mixed = run(Chain({{2, 0.5}, {7, 0.01}, {15, NAN}}));
+  EXPECT_EQ(mixed.origin["precision"], "int8");
+  EXPECT_TRUE(has(mixed.origin["precision_reason"], "2 of the network's 16 parts stay in"));
+  EXPECT_NEAR(mixed.layers[0].values[1][0].item<double>(), 1.01, 1e-6);
+
+  std::map<int64_t, double> everywhere;
+  for (int64_t part = 0; part < 16; ++part) everywhere[part] = 0.3;
+  const Features unquantised = run(Chain(everywhere));
+  EXPECT_NE(unquantised.origin["precision"], "int8");
+  EXPECT_TRUE(has(unquantised.origin["precision_reason"], "int8 is off by over"));
+  EXPECT_EQ(unquantised.layers[0].values[1][0].item<double>(), 1);
+}
 
 TEST(Pass, RunsEachImageOnceAndKeepsRowsWithTheirNamesInMemoryOrOnDisk) {
   for (const int64_t budget : {0, 1 << 20}) {

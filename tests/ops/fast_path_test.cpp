@@ -70,6 +70,26 @@ class FastPath : public testing::TestWithParam<int> {
     hwy::SetSupportedTargetsForTest(0);
   }
 
+  /// Also in int8, and as a CPU with AMX computes it. `compute` makes its layer anew, which is then packed anew.
+  static void expect_every_product_to_agree(const std::function<at::Tensor()>& compute) {
+    expect_agreement(compute);
+    const at::Tensor plain = plainly(compute);
+    const c10::NoGradGuard inference;
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      if (!has_fast_int8()) continue;
+      const Int8Scope scope(Parts().set(), 1);
+      const double error = relative_error(compute(), plain);
+      EXPECT_TRUE(error > 1e-4 && error < 3e-2) << hwy::TargetName(target) << ": " << error;
+    }
+    hwy::SetSupportedTargetsForTest(0);
+    if (!has_fast_bf16()) return;
+    const PrecisionScope scope(Precision::bf16);
+    const bool usual = std::exchange(onednn::takes_bf16(), true);
+    EXPECT_LT(relative_error(compute(), plain), 2e-2) << "oneDNN";
+    onednn::takes_bf16() = usual;
+  }
+
  private:
   Random random_{static_cast<uint64_t>(GetParam()), "shapes"};
 };
@@ -104,6 +124,34 @@ TEST_P(FastPath, Conv) {
   expect_agreement([&] { return conv(x, activation(), residual.clone()); });
 }
 
+TEST_P(FastPath, ProductsOfManyBlocksPanelsAndStretches) {
+  const int64_t in = GetParam() % 2 == 0 ? 32 * between(1, 220) : between(8, 7000);
+  const int64_t out = between(1, 150);
+  const Affine affine = {at::randn({out, in}) / std::sqrt(in), at::randn({out})};
+  const at::Tensor x = at::randn({between(1, 600), in});
+  const at::Tensor residual = at::randn({x.size(0), out});
+  expect_every_product_to_agree([&] { return Linear({affine})(x, activation()); });
+  expect_every_product_to_agree([&] { return Linear({affine})(x, residual); });
+}
+
+TEST_P(FastPath, ConvolutionsOfAnyGeometry) {
+  const int64_t in = between(8, 300);
+  const int64_t side = between(1, 4);
+  const Affine kernel = {at::randn({between(1, 100), in, side, side}) / std::sqrt(in), at::Tensor()};
+  const ConvGeometry geometry = {.stride = between(1, 3), .padding = between(0, 2), .dilation = between(1, 2)};
+  const at::Tensor x = at::randn({between(1, 3), in, between(7, 20), between(7, 20)}) + 0.5;
+  const at::Tensor residual = at::randn(Conv(kernel, geometry)(x).sizes());
+  expect_every_product_to_agree([&] { return Conv(kernel, geometry)(x, activation(), residual.clone()); });
+}
+
+TEST_P(FastPath, AnImageGetsTheSameBitsInAnyBatch) {
+  const c10::NoGradGuard inference;
+  const Conv conv({at::randn({40, 24, 3, 3})}, {.padding = 1});
+  const at::Tensor x = at::randn({5, 24, between(3, 15), between(3, 15)});
+  const Int8Scope scope(has_fast_int8() && GetParam() % 2 == 0 ? Parts().set() : Parts(), 1);
+  EXPECT_TRUE(conv(x)[3].equal(conv(x.narrow(0, 3, 1))[0]));
+}
+
 TEST_P(FastPath, GradientsOfWeightsThatSuitTheKernel) {
   const int64_t in = 16 * between(1, 5);
   const int64_t out = 16 * (GetParam() % 4 == 0 ? between(33, 70) : between(1, 3));
@@ -124,6 +172,8 @@ TEST_P(FastPath, DepthwiseConv) {
   const Affine kernel = {at::randn({channels, 1, side, side}), at::randn({channels})};
   const Conv conv(kernel, {.padding = side / 2, .groups = channels});
   const at::Tensor x = at::randn({between(1, 3), channels, between(1, 12), between(1, 12)});
+  const Conv strided(kernel, {.stride = between(1, 3), .padding = between(side / 2, side), .groups = channels});
+  expect_agreement([&] { return strided(x, activation()); });
   expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return conv(x); });
 }
 
@@ -157,7 +207,7 @@ TEST_P(FastPath, ResponseNorm) {
   const int64_t width = between(4, 70);
   const ResponseNorm norm = {at::randn({1, 1, 1, width}), at::randn({1, 1, 1, width})};
   const at::Tensor x = at::randn({between(1, 3), between(1, 9), between(1, 9), width});
-  expect_agreement([&] { return norm(x.to(operand_type())); });
+  expect_agreement([&] { return norm(x.to(operand_type()).clone()); });
 }
 
 TEST_P(FastPath, Attention) {
@@ -211,6 +261,14 @@ TEST(Kernels, NeverHideANan) {
   EXPECT_FALSE(all_finite(max_pool(x)));
   const at::Tensor tokens = as_positions(x).contiguous();
   EXPECT_FALSE(all_finite(attention(tokens, tokens, tokens, {2})));
+  for (const Activation activation : activations) {
+    const Linear layer({{at::randn({8, 24})}});
+    EXPECT_FALSE(all_finite(layer(tokens, activation)));
+    const PrecisionScope precision(has_fast_bf16() ? Precision::bf16 : Precision::fp32);
+    EXPECT_FALSE(all_finite(layer(tokens, activation)));
+    const Int8Scope int8(has_fast_int8() ? Parts().set() : Parts(), 1);
+    EXPECT_FALSE(all_finite(layer(tokens, activation)));
+  }
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "unseen/commands/context.h"
 
-#include "unseen/core/device.h"
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -23,9 +22,8 @@ void Inputs::describe(Fields& fields, bool required) {
 }
 
 std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const Surgery& surgery) const {
-  const c10::Device device = open_device(pass.device);
   std::unique_ptr<NativeModel> model = checkpoint.load(surgery);
-  if (!device.is_cpu()) model->copy_to(device);
+  if (!runtime.device.is_cpu()) model->copy_to(runtime.device);
   return model;
 }
 

@@ -3,7 +3,7 @@
 #include "unseen/commands/command.h"
 #include "unseen/commands/divided_data.h"
 #include "unseen/core/format.h"
-#include "unseen/features/extractor.h"
+#include "unseen/features/precision_check.h"
 #include "unseen/metrics/classification.h"
 #include "unseen/metrics/probe.h"
 #include "unseen/ops/pool.h"
@@ -24,14 +24,14 @@ struct Cost {
 Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& context) {
   const ModelInfo& info = model.info();
   Cost cost = {model.weight_count(), info.cost};
-  const int64_t images = context.pass.batch_size;
+  const int64_t images = context.pass.batch_for(info);
   const at::Tensor pixels =
       at::empty({images, info.recipe.input.height, info.recipe.input.width, 3}, at::kFloat).fill_(0.5);
   const Extractor extract = {&model, {{info.layers.back(), "auto"}}};
   context.runtime.for_each(1, [&](int64_t) {
     for (int round = 0; round < 3; ++round) {  // The first packs the weights.
       const auto start = std::chrono::steady_clock::now();
-      extract(ops::as_map(pixels), precision);
+      extract(ops::as_map(pixels), {precision});
       cost.seconds = std::min(cost.seconds,
                               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / images);
     }
@@ -147,8 +147,9 @@ class CutCommand final : public Command {
           counted(std::ssize(cut->info().classes), "class"), percent(rate.value), percent(rate.interval.low),
           percent(rate.interval.high));
     }
-    const ops::Precision precision =
-        context.pass.precision != "fp32" && ops::has_fast_bf16() ? ops::Precision::bf16 : ops::Precision::fp32;
+    const ops::Precision precision = context.pass.precision != "fp32" && offers_bf16(context.runtime.device)
+                                         ? ops::Precision::bf16
+                                         : ops::Precision::fp32;
     report_savings(cost_of(*whole, precision, context), cost_of(*cut, precision, context), result);
     if (same != layer.name) result.notes.push_back(sformat("In the cut model, {} is called {}.", layer.name, same));
     const Json& saved = result.values["saved"];

@@ -98,11 +98,12 @@ void train(const Job& job, RunFolder& folder, const Context& context) {
   const auto measure = [&](Journal& journal) {
     monitor(journal);
     if (options.trains())
-      journal.facts["run"].update({{"precision", ops::name_of(choice.precision)}, {"precision_reason", choice.reason}});
+      journal.facts["run"].update({{"precision", choice.arithmetic.name()}, {"precision_reason", choice.reason}});
   };
   const std::unique_ptr<Objective> objective =
       cross_entropy(options.trains() ? gathered(job.outputs, seen.labels) : Indices());
-  Trainer{*job.model, *objective, streams, options.training, choice.precision, context.runtime, measure}.run(folder);
+  Trainer{*job.model, *objective, streams, options.training, choice.arithmetic.precision, context.runtime, measure}.run(
+      folder);
 }
 
 class FinetuneCommand final : public Command {
@@ -130,6 +131,8 @@ class FinetuneCommand final : public Command {
  private:
   Job prepare(const Context& context) const {
     options_.training.validate();
+    if (options_.trains() && context.pass.precision == "int8")
+      throw Error("--precision int8", "it has no gradients to train with", "use auto, bf16 or fp32");
     Job job = {{inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context}};
     Checkpoint checkpoint = context.checkpoint(inputs_);
     job.model = context.load(checkpoint);

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "unseen/core/device.h"
 #include "unseen/core/embedded.h"
 #include "unseen/core/format.h"
 
@@ -45,6 +46,7 @@ void Invocation::prepare(const ProgressSink& progress) {
   if (out_.empty()) out_ = command_->usual_out();
   if (!out_.empty()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
+  if (info_->runs_model) context_.runtime.device = open_device(context_.pass.device);
   context_.out = out_;
 }
 

@@ -4,9 +4,25 @@
 
 #include <string>
 
+#include "unseen/core/tensor.h"
+
 namespace unseen {
 
-/// "cuda" is the first GPU, whose libraries are loaded only now, since they slow every start. All else is the CPU.
+/// "cuda" is the first GPU, and "auto" is that if it can be used. All else is the CPU. torch's CUDA libraries slow
+/// every start, so they are loaded only here, and for "auto" only if there is a driver.
 c10::Device open_device(const std::string& name);
+
+/// Only once a GPU has been opened.
+bool gpu_has_bf16();
+
+/// A copy on the device, or the tensor itself for the CPU. It travels through pinned memory on a stream of its own, so
+/// the calling thread waits for it but the GPU's computing does not.
+at::Tensor upload(const at::Tensor& tensor, c10::Device device);
+
+/// A copy of a GPU's tensor in pinned memory.
+at::Tensor download(const at::Tensor& tensor);
+
+/// Where the large products of this thread's statistics run. `Runtime::for_each` sets it.
+inline thread_local c10::Device statistics_device = c10::kCPU;
 
 }  // namespace unseen

@@ -9,7 +9,9 @@
 #include <cmath>
 #include <fstream>
 #include <mutex>
+#include <utility>
 
+#include "unseen/core/device.h"
 #include "unseen/core/interrupt.h"
 
 // Absent from a torch without MKL. Returns the count that it replaces.
@@ -66,6 +68,7 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
   {
     const OperatorThreads alone(1);
     const c10::NoGradGuard no_grad;
+    const c10::Device outer_device = std::exchange(statistics_device, device);
     // A team of its own, in which this is thread 0. ImageMagick sizes its buffers for one thread, and then indexes them
     // by the OpenMP thread number.
 #pragma omp parallel num_threads(1)
@@ -82,6 +85,7 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
         }
       }
     }
+    statistics_device = outer_device;
   }
   if (failure) std::rethrow_exception(failure);
 }

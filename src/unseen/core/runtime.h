@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -30,6 +32,7 @@ struct Runtime {
   int64_t threads = 1;
   uint64_t seed = 0;
   ProgressSink progress;
+  c10::Device device = c10::kCPU;
 
   /// Runs `job(0)` to `job(count - 1)`, without gradients, each on one thread. Tensor operations inside a job stay on
   /// that thread, so no core waits at a barrier and no result depends on the number of threads. After an exception no

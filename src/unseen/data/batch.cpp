@@ -1,19 +1,49 @@
 #include "unseen/data/batch.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 
+#include "unseen/core/device.h"
+
 namespace unseen {
+namespace {
+
+/// A larger image costs more to hold and to upload than to shrink where it is.
+bool suits_device(const at::Tensor& image) {
+  constexpr int64_t longest_side = 768;
+  return !image.is_floating_point() && std::max(image.size(0), image.size(1)) <= longest_side;
+}
+
+/// Neighbours that are alike travel, and are framed, together.
+at::Tensor inputs_of(at::TensorList images, const std::vector<bool>& is_framed, const Recipe& recipe,
+                     c10::Device device) {
+  std::vector<at::Tensor> runs;
+  for (size_t first = 0, end = 0; first < images.size(); first = end) {
+    while (end < images.size() && is_framed[end] == is_framed[first] && images[end].sizes() == images[first].sizes())
+      ++end;
+    const at::Tensor run = upload(at::stack(images.slice(first, end - first)), device);
+    runs.push_back(is_framed[first] ? run : recipe.frame(run));
+  }
+  return recipe.normalise((runs.size() == 1 ? runs.front() : at::cat(runs)).contiguous());
+}
+
+}  // namespace
 
 Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
-                 const Framing& framing, const IsKnown& is_known) {
+                 const Framing& framing, const IsKnown& is_known, c10::Device device) {
   Batch batch;
+  std::vector<bool> is_framed;
   std::map<std::string, std::vector<at::Tensor>> columns;
   for (const int64_t row : rows) {
     try {
       std::optional<Sample> loaded = is_known ? data.load_unless(row, is_known) : data.load(row);
       if (!loaded) continue;
       Sample& sample = *loaded;
-      sample.tensors["image"] = framing ? framing(sample) : recipe.frame(sample.tensors.at("image"));
+      at::Tensor& image = sample.tensors.at("image");
+      const bool waits = !device.is_cpu() && !framing && suits_device(image);
+      if (waits) recipe.resized({image.size(0), image.size(1)});  // For its errors.
+      if (!waits) image = framing ? framing(sample) : recipe.frame(image);
+      is_framed.push_back(!waits);
       for (const auto& [name, tensor] : sample.tensors) columns[name].push_back(tensor);
       batch.rows.push_back(row);
       batch.changes.push_back(std::move(sample.changes));
@@ -24,8 +54,8 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
     }
   }
   for (const auto& [name, tensors] : columns) {
-    const at::Tensor stacked = at::stack(tensors).contiguous();
-    batch.tensors[name] = name == "image" ? recipe.normalise(stacked) : stacked;
+    batch.tensors[name] =
+        name == "image" ? inputs_of(tensors, is_framed, recipe, device) : at::stack(tensors).contiguous();
   }
   return batch;
 }

@@ -19,8 +19,8 @@ struct Batch {
 using Framing = std::function<at::Tensor(const Sample&)>;
 
 /// A sample that cannot be read is set aside, never replaced; or, if `strict`, its Error is thrown. One
-/// that `is_known` is left out.
+/// that `is_known` is left out. The images end up on `device`.
 Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
-                 const Framing& framing = {}, const IsKnown& is_known = {});
+                 const Framing& framing = {}, const IsKnown& is_known = {}, c10::Device device = c10::kCPU);
 
 }  // namespace unseen

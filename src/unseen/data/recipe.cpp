@@ -10,19 +10,35 @@
 
 namespace unseen {
 
-at::Tensor resize(const at::Tensor& pixels, Size size, Filter filter) {
-  if (size == Size{pixels.size(0), pixels.size(1)}) return pixels;
-  const at::Tensor planes = pixels.contiguous().unsqueeze(0).permute({0, 3, 1, 2});
+namespace {
+
+Size size_of(const at::Tensor& pixels) { return {pixels.size(-3), pixels.size(-2)}; }
+
+at::Tensor resample(const at::Tensor& pixels, Size size, Filter filter) {
+  if (size == size_of(pixels)) return pixels;
+  if (pixels.dim() == 3) return resample(pixels.contiguous().unsqueeze(0), size, filter)[0];
+  const at::Tensor planes = pixels.permute({0, 3, 1, 2});
   const std::array<int64_t, 2> shape = {size.height, size.width};
   const at::Tensor resized = filter == Filter::bicubic    ? at::_upsample_bicubic2d_aa(planes, shape, false)
                              : filter == Filter::bilinear ? at::_upsample_bilinear2d_aa(planes, shape, false)
                                                           : at::_upsample_nearest_exact2d(planes, shape);
-  return resized[0].permute({1, 2, 0});
+  return resized.permute({0, 2, 3, 1});
 }
 
-at::Tensor Recipe::frame(const at::Tensor& pixels) const {
-  if (pixels.is_floating_point()) return pixels;
-  Size size = {pixels.size(0), pixels.size(1)};
+}  // namespace
+
+at::Tensor resize_as_floats(const at::Tensor& pixels, Size size, Filter filter) {
+  at::Tensor levels = pixels.to(at::kFloat);
+  for (const Size step : {Size{pixels.size(-3), size.width}, size})  // Pillow rounds after each axis.
+    levels = resample(levels, step, filter).add_(0.5).floor_().clamp_(0, 255);
+  return levels.to(at::kByte);
+}
+
+at::Tensor resize(const at::Tensor& pixels, Size size, Filter filter) {
+  return (pixels.is_cpu() || size == size_of(pixels) ? resample : resize_as_floats)(pixels, size, filter);
+}
+
+Size Recipe::resized(Size size) const {
   if (squash.height > 0) {
     size = squash;
   } else if (shorter_side > 0) {
@@ -41,16 +57,28 @@ at::Tensor Recipe::frame(const at::Tensor& pixels) const {
                         input.width, input.height),
                 "resize the images, or let the checkpoint's recipe do it");
   }
+  return size;
+}
+
+at::Tensor Recipe::frame(const at::Tensor& pixels) const {
+  if (pixels.is_floating_point()) return pixels;
+  const Size size = resized(size_of(pixels));
   const auto start = [&](int64_t margin) {
     return rounds_crop ? std::lrint(static_cast<double>(margin) / 2) : margin / 2;
   };
   return resize(pixels, size, filter)
-      .narrow(0, start(size.height - input.height), input.height)
-      .narrow(1, start(size.width - input.width), input.width);
+      .narrow(-3, start(size.height - input.height), input.height)
+      .narrow(-2, start(size.width - input.width), input.width);
 }
 
 at::Tensor Recipe::normalise(const at::Tensor& framed) const {
   if (framed.is_floating_point()) return framed.permute({0, 3, 1, 2});
+  if (!framed.is_cpu()) {
+    const at::Tensor result = framed.to(at::kFloat);
+    for (int64_t channel = 0; channel < 3; ++channel)
+      result.select(3, channel).mul_(rescale / deviation[channel]).sub_(mean[channel] / deviation[channel]);
+    return result.permute({0, 3, 1, 2});
+  }
   std::array<std::array<float, 256>, 3> values{};
   for (size_t channel = 0; channel < 3; ++channel) {
     for (int level = 0; level < 256; ++level) {

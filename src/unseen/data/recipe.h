@@ -39,7 +39,9 @@ struct Recipe {
   std::array<double, 3> mean = {0, 0, 0};
   std::array<double, 3> deviation = {1, 1, 1};
 
-  /// The resize and the crop. [height, width, 3] 8-bit in and out.
+  /// What an image of that size is resized to. Throws if it cannot be framed.
+  Size resized(Size size) const;
+  /// The resize and the crop. [height, width, 3] 8-bit in and out, or a batch of those, on any device.
   at::Tensor frame(const at::Tensor& pixels) const;
   /// Framed images [batch, height, width, 3] as fp32 [batch, 3, height, width], stored channels last.
   at::Tensor normalise(const at::Tensor& framed) const;
@@ -48,7 +50,9 @@ struct Recipe {
   std::string describe() const;
 };
 
-/// Antialiased and rounded to 8 bits, as Pillow resizes. [height, width, 3] in and out.
+/// Antialiased and rounded to 8 bits, as Pillow resizes. [height, width, 3] in and out, or a batch of those.
 at::Tensor resize(const at::Tensor& pixels, Size size, Filter filter);
+/// The same by way of fp32, which is how a GPU has to do it. A level may differ by one.
+at::Tensor resize_as_floats(const at::Tensor& pixels, Size size, Filter filter);
 
 }  // namespace unseen

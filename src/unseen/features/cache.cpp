@@ -56,8 +56,8 @@ FeatureCache::FeatureCache(const Extractor& wanted, const std::string& model_dig
                          recipe.input.width, model.device.str(), embedded::source_digest, TORCH_VERSION});
 }
 
-Shelf::Shelf(FeatureCache& cache, ops::Precision precision, const std::string& purpose)
-    : cache_(cache), precision_(ops::name_of(precision)), name_(sha256(cache.identity_ + precision_ + purpose)) {
+Shelf::Shelf(FeatureCache& cache, const Arithmetic& arithmetic, const std::string& purpose)
+    : cache_(cache), precision_(arithmetic.name()), name_(sha256(cache.identity_ + arithmetic.key() + purpose)) {
   for (const CacheFolder::Entry& entry : cache_.folder_.entries()) {
     if (entry.shelf != name_) continue;
     Mapping bytes;

@@ -46,7 +46,7 @@ class Shelf {
     Strings changes;
   };
 
-  Shelf(FeatureCache& cache, ops::Precision precision, const std::string& purpose);
+  Shelf(FeatureCache& cache, const Arithmetic& arithmetic, const std::string& purpose);
   Shelf(const Shelf&) = delete;
   Shelf& operator=(const Shelf&) = delete;
   /// Writes what is left, so that a pass that fails or is interrupted loses nothing.

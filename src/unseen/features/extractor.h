@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "unseen/features/pooling.h"
@@ -7,20 +8,22 @@
 
 namespace unseen {
 
+/// How a network's products are computed.
+struct Arithmetic {
+  ops::Precision precision = ops::Precision::fp32;
+  ops::Parts int8;  ///< The parts of the network that take int8 instead.
+
+  std::string name() const { return int8.any() ? "int8" : ops::name_of(precision); }
+  std::string key() const { return ops::name_of(precision) + int8.to_string(); }
+};
+
 /// A model and the vectors that are wanted from it.
 struct Extractor {
   const Model* model = nullptr;
   std::vector<PooledLayer> outputs;
 
-  /// One [batch, width] tensor per output.
-  std::vector<at::Tensor> operator()(const at::Tensor& pixels, ops::Precision precision) const {
-    std::vector<at::Tensor> vectors(outputs.size());
-    Taps taps;
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].tap(taps, vectors[i]);
-    const ops::PrecisionScope scope(precision);
-    model->forward(pixels, taps);
-    return vectors;
-  }
+  /// One [batch, width] tensor per output, on the CPU.
+  std::vector<at::Tensor> operator()(const at::Tensor& pixels, const Arithmetic& arithmetic) const;
 };
 
 }  // namespace unseen

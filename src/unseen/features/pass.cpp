@@ -41,9 +41,8 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
           {"preprocessing", data.inputs ? "none: the data gives the network's inputs" : model.recipe.describe()},
           {"pool", request.layers.empty() ? "" : request.layers.front().pool()},
           {"pooling", listed(methods)},
-          {"precision", choice.precision == ops::Precision::fp32 && !model.own_precision.empty()
-                            ? model.own_precision
-                            : ops::name_of(choice.precision)},
+          {"precision", choice.arithmetic.name() == "fp32" && !model.own_precision.empty() ? model.own_precision
+                                                                                           : choice.arithmetic.name()},
           {"precision_reason", choice.reason},
           {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
 }
@@ -52,13 +51,20 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
 
 void PassOptions::describe(Fields& fields) {
   fields.add("precision", &precision, "Of the network's products; auto is bf16 where it is faster and agrees with fp32")
-      .one_of({"auto", "fp32", "bf16"});
-  fields.add("device", &device, "Where the network runs; auto is the CPU").one_of({"auto", "cpu", "cuda"});
+      .one_of({"auto", "fp32", "bf16", "int8"});
+  fields.add("device", &device, "Where the network runs; auto is the GPU, if there is one")
+      .one_of({"auto", "cpu", "cuda"});
   // A command that trains has a batch size of its own.
   if (!fields.has("batch_size"))
-    fields.add("batch_size", &batch_size, "Images that each thread runs at once").between(1, 1024);
+    fields.add("batch_size", &batch_size, "Images that each thread runs at once; by default, to suit the device")
+        .between(0, 1024);
   fields.add("strict", &strict, "Fail on an image that cannot be used, rather than skip it");
   fields.add("no_cache", &no_cache, "Neither reuse the features of earlier runs, nor keep these");
+}
+
+int64_t PassOptions::batch_for(const ModelInfo& model) const {
+  if (batch_size > 0) return batch_size;
+  return model.device.is_cpu() ? 4 : 32;
 }
 
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {
@@ -74,7 +80,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   const Catalog& catalog = data.catalog();
   require_nothing_skipped(catalog, options);
   info.require_fit(catalog);
-  if (info.mixes_images && options.batch_size > 1) {
+  if (info.mixes_images && options.batch_for(info) > 1) {
     throw Error(info.name, "its output for one image depends on the others in its batch, even in evaluation mode",
                 "give its batch norms running statistics, or run each image alone with batch_size=1");
   }
@@ -92,7 +98,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
                  data,
                  runtime,
                  cache.get(),
-                 options.batch_size,
+                 options.batch_for(info),
                  options.strict,
                  request.framing,
                  sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes)))};
@@ -104,7 +110,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
       store[i].index_copy_(0, places, vectors[i]);
     }
   };
-  auto [kept, skipped, changes, cached] = sweep(first_indices(catalog.size()), choice.precision, keep);
+  auto [kept, skipped, changes, cached] = sweep(first_indices(catalog.size()), choice.arithmetic, keep);
   skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
   std::ranges::sort(skipped, {}, &Skipped::name);
   if (kept.empty()) {
@@ -119,7 +125,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
       return top[0] - top[1] > 2 * choice.logit_error;
     });
     sweep.task = "Settling close calls in fp32";
-    sweep(close, ops::Precision::fp32, keep);
+    sweep(close, Arithmetic(), keep);
     choice.reason += sformat("; {} run again in fp32", counted(std::ssize(close), "close call"));
   }
 

@@ -12,11 +12,13 @@ namespace unseen {
 struct PassOptions {
   std::string device = "auto";
   std::string precision = "auto";
-  int64_t batch_size = 4;
+  int64_t batch_size = 0;
   bool strict = false;
   bool no_cache = false;
 
   void describe(Fields& fields);
+  /// The one that was asked for, or else one that suits the model and its device.
+  int64_t batch_for(const ModelInfo& model) const;
 };
 
 /// What a pass keeps.

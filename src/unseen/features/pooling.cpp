@@ -30,14 +30,14 @@ std::string PooledLayer::method() const {
   return layer_.layout == Layout::tokens ? "mean of the patches" : "mean over positions";
 }
 
-void PooledLayer::tap(Taps& taps, at::Tensor& pooled) const {
-  const auto receive = [this, &pooled](const at::Tensor& x) {
+void PooledLayer::tap(Taps& taps, at::Tensor& pooled, c10::Device device) const {
+  const auto receive = [this, &pooled, device](const at::Tensor& x) {
     at::Tensor vectors = x;
     if (layer_.layout != Layout::vector) {
       const at::Tensor positions = layer_.layout == Layout::map ? ops::as_positions(x) : x;
       vectors = takes_first_ ? positions.select(1, 0) : ops::mean_positions(positions.slice(1, layer_.special_tokens));
     }
-    pooled = vectors.to(at::kCPU, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+    pooled = vectors.to(device, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
   };
   taps.want(layer_.name, receive, takes_first_);
 }

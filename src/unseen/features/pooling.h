@@ -30,8 +30,8 @@ class PooledLayer {
   std::string method() const;
   /// The same for two outputs of a model only if their vectors are.
   std::string key() const { return layer_.name + ": " + method(); }
-  /// Asks for the layer, and has its pooled vectors written to `pooled` as fp32 [batch, width].
-  void tap(Taps& taps, at::Tensor& pooled) const;
+  /// Asks for the layer, and has its pooled vectors written to `pooled` as fp32 [batch, width] on that device.
+  void tap(Taps& taps, at::Tensor& pooled, c10::Device device) const;
 
  private:
   LayerInfo layer_;

@@ -4,12 +4,15 @@
 
 namespace unseen {
 
-Sweep::Outcome Sweep::operator()(const Indices& rows, ops::Precision precision, const Keep& keep) const {
+Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmetic, const Keep& keep) const {
   const int64_t total = std::ssize(rows);
   if (total == 0) return {};
   std::optional<Shelf> shelf;
-  if (cache != nullptr) shelf.emplace(*cache, precision, is_check ? "check" : "pass");
+  if (cache != nullptr) shelf.emplace(*cache, arithmetic, is_check ? "check" : "pass");
   const Extractor& network = cache != nullptr ? cache->extractor() : extract;
+
+  const ModelInfo& model = extract.model->info();
+  const c10::Device device = model.own_precision.empty() ? model.device : c10::kCPU;  // A module moves its own inputs.
 
   Outcome outcome;
   std::mutex mutex;
@@ -31,11 +34,10 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, ops::Precision precision, 
       if (std::optional<Shelf::Row> stored = shelf->find(digest)) found[row] = std::move(*stored);
       return found.contains(row);
     };
-    const Batch batch =
-        load_batch(data, part, extract.model->info().recipe, strict, framing, shelf ? is_known : IsKnown());
+    const Batch batch = load_batch(data, part, model.recipe, strict, framing, shelf ? is_known : IsKnown(), device);
     for (const auto& [row, stored] : found) accept({row}, stored.vectors, {stored.changes});
     if (!batch.rows.empty()) {
-      const std::vector<at::Tensor> vectors = network(batch.tensors.at("image"), precision);
+      const std::vector<at::Tensor> vectors = network(batch.tensors.at("image"), arithmetic);
       accept(batch.rows, vectors, batch.changes);
       Strings keys;
       for (const int64_t row : batch.rows) keys.push_back(digests[row]);

@@ -31,7 +31,7 @@ struct Sweep {
   /// Takes one [rows, width] tensor per output. It is called from several threads at once.
   using Keep = std::function<void(const Indices& rows, const std::vector<at::Tensor>& vectors)>;
 
-  Outcome operator()(const Indices& rows, ops::Precision precision, const Keep& keep) const;
+  Outcome operator()(const Indices& rows, const Arithmetic& arithmetic, const Keep& keep) const;
 };
 
 }  // namespace unseen

@@ -65,44 +65,62 @@ std::vector<Indices> choose_seeds(const at::Tensor& x, const ops::DistanceBank& 
   return seeds;
 }
 
-/// One restart. The sums behind its centres are kept, so that a step costs only the rows that change cluster.
+/// One restart. A step costs only the centres that moved and the rows that change cluster, and both soon become few.
 class Lloyd {
  public:
   Lloyd(const at::Tensor& x, const Indices& seeds)
       : x_(x),
         centres_(x.index_select(0, to_tensor(seeds))),
+        moved_(first_indices(std::ssize(seeds))),
         sums_(centres_.numel()),
         sizes_(seeds.size()),
         clusters_(x.size(0), -1),
         nearest_(x.size(0)),
-        costs_(x.size(0)) {}
+        costs_(x.size(0), HUGE_VALF),
+        runners_up_(x.size(0), HUGE_VALF),
+        unmoved_(x.size(0), HUGE_VALF) {}
 
-  const at::Tensor& centres() const { return centres_; }
+  const Indices& moved() const { return moved_; }
+  at::Tensor moved_centres() const { return centres_.index_select(0, to_tensor(moved_)); }
   bool finished() const { return finished_; }
 
-  /// Takes the distances from the centres, in order, to all rows.
+  /// Takes the distances from a centre that moved to all rows.
   void compare(int32_t centre, std::span<const float> distances, float offset) {
-    if (centre == 0) std::ranges::fill(costs_, HUGE_VALF);
     float* costs = costs_.data();
+    float* runners_up = runners_up_.data();
     int32_t* nearest = nearest_.data();
 #pragma omp simd
     for (size_t i = 0; i < distances.size(); ++i) {
       const float cost = distances[i] + offset;
-      nearest[i] += cost < costs[i] ? centre - nearest[i] : 0;
-      costs[i] = std::min(cost, costs[i]);
+      const float best = costs[i];
+      const float second = runners_up[i];
+      const float loser = cost < best ? best : cost;
+      nearest[i] += cost < best ? centre - nearest[i] : 0;
+      runners_up[i] = loser < second ? loser : second;
+      costs[i] = cost < best ? cost : best;
     }
   }
 
   /// Moves rows to their nearest centres, and centres to the mean of their rows.
   void step(double least_shift) {
+    resolve_doubts();
     finished_ = settled_ || nearest_ == clusters_;
+    std::vector<bool> changed(sizes_.size());
     for (size_t row = 0; row < clusters_.size(); ++row) {
       if (nearest_[row] == clusters_[row]) continue;
-      if (clusters_[row] >= 0) add(row, -1);
+      if (clusters_[row] >= 0) changed[add(row, -1)] = true;
       clusters_[row] = nearest_[row];
-      add(row, 1);
+      changed[add(row, 1)] = true;
     }
-    if (!finished_) settled_ = move_centres() <= least_shift || ++iterations_ == most_iterations;
+    if (finished_) return;
+    for (size_t centre = 0; centre < sizes_.size(); ++centre) changed[centre] = changed[centre] || sizes_[centre] == 0;
+    moved_ = indices_where(std::ssize(sizes_), [&](int64_t centre) { return changed[centre]; });
+    settled_ = move_centres() <= least_shift || ++iterations_ == most_iterations;
+    if (moved_.size() == sizes_.size()) std::ranges::fill(runners_up_, HUGE_VALF);
+    for (size_t row = 0; row < clusters_.size(); ++row) {
+      unmoved_[row] = changed[clusters_[row]] ? runners_up_[row] : HUGE_VALF;
+      if (changed[clusters_[row]]) costs_[row] = HUGE_VALF;
+    }
   }
 
   Clustering result(double unit) const {
@@ -114,39 +132,64 @@ class Lloyd {
  private:
   std::span<const float> row_of(size_t row) const { return elements<float>(x_).subspan(row * x_.size(1), x_.size(1)); }
 
-  void add(size_t row, int sign) {
+  /// Compares with every centre the rows to which one that has not moved may now be nearest.
+  void resolve_doubts() {
+    const Indices rows = indices_where(x_.size(0), [&](int64_t row) { return costs_[row] > unmoved_[row]; });
+    if (rows.empty()) return;
+    ops::DistanceBank(centres_).for_each(x_.index_select(0, to_tensor(rows)),
+                                         [&](int64_t query, std::span<const float> distances, float offset) {
+                                           const int64_t row = rows[query];
+                                           const auto best = std::ranges::min_element(distances);
+                                           nearest_[row] = static_cast<int32_t>(best - distances.begin());
+                                           costs_[row] = *best + offset;
+                                           runners_up_[row] = HUGE_VALF;
+                                           for (auto other = distances.begin(); other != distances.end(); ++other) {
+                                             if (other != best)
+                                               runners_up_[row] = std::min(runners_up_[row], *other + offset);
+                                           }
+                                         });
+  }
+
+  /// To its cluster, which is returned.
+  int32_t add(size_t row, int sign) {
     const std::span<const float> values = row_of(row);
     double* sum = &sums_[clusters_[row] * values.size()];
     for (size_t i = 0; i < values.size(); ++i) sum[i] += sign * static_cast<double>(values[i]);
     sizes_[clusters_[row]] += sign;
+    return clusters_[row];
   }
 
   /// Returns the summed squared movement. A centre without rows moves to the row that is worst served.
   double move_centres() {
-    const at::Tensor before = centres_.clone();
+    const at::Tensor before = moved_centres();
     const int64_t width = x_.size(1);
-    for (int64_t centre = 0; centre < std::ssize(sizes_); ++centre) {
+    std::vector<float> needs;
+    for (const int64_t centre : moved_) {
       float* position = elements<float>(centres_).data() + centre * width;
       if (sizes_[centre] == 0) {
-        const auto worst = std::ranges::max_element(costs_);
-        std::ranges::copy(row_of(worst - costs_.begin()), position);
+        if (needs.empty()) needs = costs_;
+        const auto worst = std::ranges::max_element(needs);
+        std::ranges::copy(row_of(worst - needs.begin()), position);
         *worst = 0;
         continue;
       }
       const double share = 1.0 / static_cast<double>(sizes_[centre]);
       for (int64_t i = 0; i < width; ++i) position[i] = static_cast<float>(sums_[centre * width + i] * share);
     }
-    const at::Tensor shift = before.sub_(centres_).view(-1);
+    const at::Tensor shift = before.sub_(moved_centres()).view(-1);
     return shift.dot(shift).item<double>();
   }
 
   at::Tensor x_;
   at::Tensor centres_;
+  Indices moved_;  ///< Since the rows were last compared with them.
   std::vector<double> sums_;
   Indices sizes_;
   std::vector<int32_t> clusters_;
   std::vector<int32_t> nearest_;
   std::vector<float> costs_;
+  std::vector<float> runners_up_;  ///< No centre but a row's nearest is nearer than this,
+  std::vector<float> unmoved_;     ///< and none that the step does not compare it with is nearer than this.
   int iterations_ = 0;
   bool settled_ = false;  ///< The centres will not move again; one more step gives the rows their final clusters.
   bool finished_ = false;
@@ -166,10 +209,14 @@ std::vector<Clustering> kmeans(const at::Tensor& x, int64_t k, int64_t restarts,
     running.emplace_back(centred.rows, seeds);
   std::vector<Clustering> results;
   while (!running.empty()) {
-    std::vector<at::Tensor> centres(running.size());
-    std::ranges::transform(running, centres.begin(), &Lloyd::centres);
+    std::vector<at::Tensor> centres;
+    std::vector<std::pair<Lloyd*, int32_t>> owners;
+    for (Lloyd& run : running) {
+      centres.push_back(run.moved_centres());
+      for (const int64_t centre : run.moved()) owners.emplace_back(&run, centre);
+    }
     bank.for_each(at::cat(centres), [&](int64_t query, std::span<const float> distances, float offset) {
-      running[query / k].compare(static_cast<int32_t>(query % k), distances, offset);
+      owners[query].first->compare(owners[query].second, distances, offset);
     });
     for (Lloyd& run : running) {
       run.step(least_shift);

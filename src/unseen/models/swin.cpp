@@ -11,7 +11,7 @@
 namespace unseen {
 namespace {
 
-int64_t rounded_up(int64_t size, int64_t step) { return (size + step - 1) / step * step; }
+using ops::kernels::rounded_up;
 
 /// Pads a map to whole steps, on its right and at its bottom.
 at::Tensor padded(const at::Tensor& map, Size step) {
@@ -62,17 +62,17 @@ Stages::Step load_attention(const Config& config, const Weights& w, const Window
       [norm = (w / "layernorm_before").layer_norm(width, config.get("layer_norm_eps", 1e-5)),
        qkv = load_joined(w / "attention.self", {"query", "key", "value"}, width, width, config.get("qkv_bias", true)),
        project = (w / "attention.output.dense").linear(width, width).dropped_at(drop_rate),
-       biases = ops::PackedWeights({table}), table, windows, heads](const at::Tensor& x) {
-        const ops::PackedWeights::Value bias = biases.get([&] {
+       biases = ops::Packed<std::array<at::Tensor, 3>>({table}), table, windows, heads](const at::Tensor& x) {
+        const auto [bias, gather, scatter] = biases.get([&] {
           const at::Tensor by_head =
               table.index_select(0, windows.relative.to(x.device())).t().unflatten(1, {windows.area, windows.area});
-          return ops::PackedWeights::Value{.bias = (windows.mask.to(x.device()) + by_head).contiguous()};
+          return std::array{(windows.mask.to(x.device()) + by_head).contiguous(), windows.gather.to(x.device()),
+                            windows.scatter.to(x.device())};
         });
         const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(norm(x), {0, 0, 0, 1}) : norm(x);
-        const auto parts =
-            qkv(tokens.index_select(1, windows.gather.to(x.device())).view({-1, windows.area, x.size(2)})).chunk(3, -1);
-        const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias.bias});
-        return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, windows.scatter.to(x.device())),
+        const auto parts = qkv(tokens.index_select(1, gather).view({-1, windows.area, x.size(2)})).chunk(3, -1);
+        const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias});
+        return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, scatter),
                        /*residual=*/x);
       };
 }

@@ -74,11 +74,10 @@ at::Tensor VisionTransformer::patch_positions() const {
   const auto resized = [&] {
     const at::Tensor map = ops::as_map(stored, shape_.stored_grid.height);
     const std::array<int64_t, 2> grid = {shape_.grid.height, shape_.grid.width};
-    return ops::PackedWeights::Value{ops::as_positions(shape_.antialias_positions
-                                                           ? at::_upsample_bicubic2d_aa(map, grid, false)
-                                                           : at::upsample_bicubic2d(map, grid, false))};
+    return ops::as_positions(shape_.antialias_positions ? at::_upsample_bicubic2d_aa(map, grid, false)
+                                                        : at::upsample_bicubic2d(map, grid, false));
   };
-  return resized_positions_.get(resized).weight;
+  return resized_positions_.get(resized);
 }
 
 at::Tensor VisionTransformer::embed(const at::Tensor& pixels) const {

@@ -59,7 +59,7 @@ class VisionTransformer final : public Backbone {
   at::Tensor class_token_;
   at::Tensor extra_tokens_;
   at::Tensor positions_;
-  ops::PackedWeights resized_positions_;
+  ops::Packed<at::Tensor> resized_positions_;
   std::vector<TransformerBlock> blocks_;
   ops::LayerNorm norm_;
 };

@@ -1,5 +1,6 @@
 #include "unseen/ops/conv.h"
 
+#include <ATen/ops/_convolution.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/layer_norm.h>
@@ -61,7 +62,10 @@ at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Te
     return weights.to(x.scalar_type(), /*non_blocking=*/false, /*copy=*/false, at::MemoryFormat::ChannelsLast);
   };
   const auto slide = [&](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
-    return at::conv2d(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation, geometry.groups);
+    // Unlike conv2d, this can keep a GPU from rounding fp32 operands to TF32.
+    return at::_convolution(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation,
+                            /*transposed=*/false, /*output_padding=*/0, geometry.groups, /*benchmark=*/false,
+                            /*deterministic=*/false, /*cudnn_enabled=*/true, /*allow_tf32=*/false);
   };
   if (!has_kernels(x) || !needs_gradient(filters) || geometry.groups > 1 || !suits_kernel(x, filters.sizes()))
     return slide(x, lay_out(filters), bias);
@@ -98,7 +102,9 @@ Conv::Conv(Affine kernel, ConvGeometry geometry, std::optional<BatchNorm> norm, 
       geometry_(geometry),
       norm_(std::move(norm)),
       standardised_(standardised),
-      packed_(tensors_of(kernel_, norm_)) {}
+      plain_(tensors_of(kernel_, norm_)),
+      packed_(tensors_of(kernel_, norm_)),
+      by_tap_(tensors_of(kernel_, norm_)) {}
 
 at::Tensor Conv::filters() const {
   if (!standardised_) return kernel_.weight;
@@ -113,27 +119,56 @@ Affine Conv::folded() const {
   return {filters() * gain.view({-1, 1, 1, 1}), shift * gain + norm_->bias};
 }
 
+at::Tensor Conv::slide_depthwise(const at::Tensor& x) const {
+  const Affine all = by_tap_.get([&] {
+    const auto [weight, bias] = folded();
+    return Affine{weight.flatten(1).t().contiguous(),
+                  bias.defined() ? bias.contiguous() : weight.new_zeros({x.size(1)})};
+  });
+  const at::Tensor grid = as_grid(x).contiguous();
+  const at::Tensor y =
+      at::empty({x.size(0), output_size(x.size(2)), output_size(x.size(3)), x.size(1)}, operand_type());
+  const kernels::Depthwise job = {{x.size(2), x.size(3), x.size(1), kernel_.weight.size(2)},
+                                  geometry_.stride,
+                                  geometry_.padding,
+                                  y.size(1),
+                                  y.size(2),
+                                  all.weight.data_ptr<float>(),
+                                  all.bias.data_ptr<float>()};
+  kernels::depthwise(job, x.size(0), buffer_of(grid), buffer_of(y));
+  return as_map(y);
+}
+
 at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
+  constexpr int64_t fewest_quantised = 8;  // The first layer reads three channels, and is where rounding hurts most.
+  const int64_t groups = geometry_.groups;
+  const int64_t side = kernel_.weight.size(2);
+  const Operand operand = next_operand(/*may_quantise=*/groups == 1 && x.size(1) >= fewest_quantised);
   multiply_adds += x.size(0) * output_size(x.size(2)) * output_size(x.size(3)) * kernel_.weight.numel();
   const at::ScalarType type = operand_type();
   const auto cast = [&](const at::Tensor& tensor) { return tensor.defined() ? tensor.to(type) : tensor; };
-  if (takes_fast_path(x)) {
-    const auto [weight, bias] = packed_.get([&] {
-      const Affine all = folded();
-      return PackedWeights::Value{onednn::pack_conv(cast(all.weight), geometry_, x.sizes()), cast(all.bias)};
-    });
-    return onednn::conv(cast(x), weight, bias, geometry_, activation, cast(residual));
+  if (takes_fast_path(x) && groups == x.size(1) && kernel_.weight.sizes() == at::IntArrayRef({groups, 1, side, side}) &&
+      geometry_.stride <= 2 && geometry_.dilation == 1 && !residual.defined())
+    return activate(slide_depthwise(x), activation);
+  if (takes_fast_path(x) && (groups == 1 || onednn::available())) {
+    const Product product = packed_.get([&] { return Product(folded(), operand, geometry_, x.sizes()); }, operand);
+    const at::Tensor added = residual.defined() ? as_grid(cast(residual)).contiguous() : residual;
+    return as_map(product(as_grid(x), {type, activation, added, /*overwrites=*/true}));
   }
-  const at::Tensor y = convolve(cast(x), filters(), cast(kernel_.bias), geometry_);
-  if (norm_) return (*norm_)(y, activation, cast(residual));
+  const bool folds = !x.is_cpu() && !c10::GradMode::is_enabled();
+  const auto fold = [&] {
+    const auto [weight, bias] = folded().to(type);
+    return Affine{weight.contiguous(at::MemoryFormat::ChannelsLast), bias};
+  };
+  const Affine all = folds ? plain_.get(fold, operand) : Affine{filters(), cast(kernel_.bias)};
+  const at::Tensor y = convolve(cast(x), all.weight, all.bias, geometry_);
+  if (norm_ && !folds) return (*norm_)(y, activation, cast(residual));
   const at::Tensor sum = residual.defined() ? y + cast(residual) : y;
   return activation == Activation::relu ? sum.relu_() : activate(sum, activation);
 }
 
 int64_t Conv::output_size(int64_t input_size) const {
-  return (input_size + 2 * geometry_.padding - geometry_.dilation * (kernel_.weight.size(2) - 1) - 1) /
-             geometry_.stride +
-         1;
+  return geometry_.output_size(input_size, kernel_.weight.size(2));
 }
 
 }  // namespace unseen::ops

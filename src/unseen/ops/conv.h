@@ -25,12 +25,15 @@ class Conv {
  private:
   at::Tensor filters() const;
   Affine folded() const;
+  at::Tensor slide_depthwise(const at::Tensor& x) const;
 
   Affine kernel_;
   ConvGeometry geometry_;
   std::optional<BatchNorm> norm_;
   bool standardised_;
-  PackedWeights packed_;
+  Packed<Affine> plain_;
+  Packed<Product> packed_;
+  Packed<Affine> by_tap_;  ///< Depthwise filters, as [side, side, channels].
 };
 
 }  // namespace unseen::ops

@@ -22,19 +22,19 @@ Centred::Centred(const at::Tensor& x) : rows((x - x[0]).to(at::kFloat).contiguou
   rows.mul_(1 / unit);
 }
 
-DistanceBank::DistanceBank(const at::Tensor& points) : points_(points), norms_(squared_norms(points)) {}
+DistanceBank::DistanceBank(const at::Tensor& points) : points_(points, squared_norms(points)), count_(points.size(0)) {}
 
 void DistanceBank::for_each(const at::Tensor& queries, const Visitor& visit) const {
   constexpr int64_t block_elements = 2 << 20;
-  const int64_t count = norms_.size(0);
-  const int64_t block_rows = std::clamp<int64_t>(block_elements / count, 64, 512);
+
+  const int64_t block_rows = std::clamp<int64_t>(block_elements / count_, 126, 504);
   for (int64_t first = 0; first < queries.size(0); first += block_rows) {
     check_interrupt();
     const at::Tensor block = queries.slice(0, first, first + block_rows);
-    const at::Tensor distances = points_.dot(block * -2, norms_);
+    const at::Tensor distances = points_.dot(block * -2);
     const std::span<const float> values = elements<float>(distances);
     for (int64_t row = 0; const float offset : to_vector<float>(squared_norms(block))) {
-      visit(first + row, values.subspan(row * count, count), offset);
+      visit(first + row, values.subspan(row * count_, count_), offset);
       ++row;
     }
   }

@@ -31,7 +31,7 @@ class DistanceBank {
 
  private:
   RowBank points_;
-  at::Tensor norms_;
+  int64_t count_;
 };
 
 }  // namespace unseen::ops

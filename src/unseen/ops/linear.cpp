@@ -15,8 +15,6 @@
 namespace unseen::ops {
 namespace {
 
-constexpr int64_t typical_rows = 256;  // Fixed, so that the packed layout does not depend on which batch comes first.
-
 Tensors tensors_of(const std::vector<Affine>& parts, const at::Tensor& gain) {
   Tensors tensors = {gain};
   for (const Affine& part : parts) tensors.insert(tensors.end(), {part.weight, part.bias});
@@ -57,6 +55,7 @@ at::Tensor transposed(const at::Tensor& matrix) {
 Linear::Linear(std::vector<Affine> parts, at::Tensor gain)
     : parts_(std::move(parts)),
       gain_(std::move(gain)),
+      plain_(tensors_of(parts_, gain_)),
       packed_(tensors_of(parts_, gain_)),
       transposed_(tensors_of(parts_, gain_)) {}
 
@@ -78,32 +77,24 @@ Affine Linear::merged() const {
   return all;
 }
 
-at::Tensor Linear::operand(const at::Tensor& x) const {
-  multiply_adds += x.numel() / x.size(-1) * cost();
-  return x.to(operand_type()).contiguous();
-}
+void Linear::count_cost(const at::Tensor& x) const { multiply_adds += x.numel() / x.size(-1) * cost(); }
 
-at::Tensor Linear::product(const at::Tensor& input, Activation activation) const {
+at::Tensor Linear::product(const at::Tensor& x, const Ending& ending) const {
   const c10::NoGradGuard unrecorded;
-  const auto [weight, bias] = packed_.get([&] {
-    const Affine all = merged();
-    return PackedWeights::Value{onednn::pack_linear(all.weight.detach().to(operand_type()), typical_rows), all.bias};
-  });
-  return onednn::linear(input, weight, bias, activation);
+  const Operand operand = next_operand();
+  count_cost(x);
+  return packed_.get([&] { return Product(merged(), operand); }, operand)(x, ending);
 }
 
 at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, const at::Tensor& slopes,
                             const at::Tensor& survivors, const at::Tensor& residual) const {
   const Affine all = merged();
-  at::Tensor back;
+  std::optional<Product> back;
   if (input.requires_grad()) {
     const c10::NoGradGuard unrecorded;
-    back = transposed_
-               .get([&] {
-                 const at::Tensor weight = all.weight.detach().to(operand_type());
-                 return PackedWeights::Value{onednn::pack_linear(transposed(weight), typical_rows)};
-               })
-               .weight;
+    const Operand operand = next_operand(/*may_quantise=*/false);
+    back = transposed_.get([&] { return Product({transposed(all.weight.detach().to(operand_type()))}, operand); },
+                           operand);
   }
   const auto backward = [back, survivors, learns = all.weight.requires_grad()](const at::Tensor& gradient,
                                                                                const Tensors& saved) {
@@ -120,20 +111,21 @@ at::Tensor Linear::recorded(const at::Tensor& output, const at::Tensor& input, c
                                is_ready ? kernels::Buffer() : buffer_of(dy, offset), sums);
       });
     });
-    return Tensors{back.defined() ? onednn::linear(dy, back, {}, Activation::none) : at::Tensor(),
+    return Tensors{back ? (*back)(dy, {dy.scalar_type()}) : at::Tensor(),
                    learns ? weight_gradient(dy.view({rows, width}), x.view({rows, -1})) : at::Tensor(), bias, gradient};
   };
   return with_backward(output, {input, all.weight, all.bias, residual}, {input, slopes}, backward);
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const {
-  const at::Tensor input = operand(x);
+  if (takes_fast_path(x)) return product(x, {operand_type(), activation});
+  const at::Tensor input = x.to(operand_type()).contiguous();
   if (!has_kernels(x)) {
-    const Affine all = merged();
-    return activate(at::linear(input, all.weight.to(operand_type()), all.bias.to(operand_type())), activation);
+    count_cost(x);
+    const Affine all = plain_.get([&] { return merged().to(operand_type()); }, next_operand(/*may_quantise=*/false));
+    return activate(at::linear(input, all.weight, all.bias), activation);
   }
-  if (takes_fast_path(x)) return product(input, activation);
-  const at::Tensor y = product(input, Activation::none);
+  const at::Tensor y = product(input, {operand_type()});
   if (activation != Activation::gelu) return activate(recorded(y, input, {}, {}, {}), activation);
   const at::Tensor slopes = y.new_empty(y.sizes());
   for_slices(y.numel(), [&](int64_t first, int64_t length) {
@@ -144,11 +136,14 @@ at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const 
 
 at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) const {
   if (!has_kernels(x)) return residual.to(at::kFloat) + drop_path((*this)(x), drop_rate_);
-  const at::Tensor input = operand(x);
-  const at::Tensor y = product(input, Activation::none);
   const at::Tensor stream = residual.to(at::kFloat).contiguous();
+  TORCH_CHECK(stream.sizes().slice(0, x.dim() - 1) == x.sizes().slice(0, x.dim() - 1));
+  if (takes_fast_path(x)) return product(x, {.residual = stream});
+  const at::Tensor input = x.to(operand_type()).contiguous();
+  const at::Tensor factors = survivors(x.size(0), drop_rate_);
+  if (!factors.defined()) return recorded(product(input, {.residual = stream}), input, {}, {}, stream);
+  const at::Tensor y = product(input, {operand_type()});
   TORCH_CHECK(stream.sizes() == y.sizes());
-  const at::Tensor factors = survivors(y.size(0), drop_rate_);
   const at::Tensor sum = at::empty(stream.sizes(), at::kFloat);
   for_slices(y.numel(), [&](int64_t start, int64_t count) {
     for_images(start, count, y.numel(), factors, [&](int64_t first, int64_t length, float factor) {
@@ -156,7 +151,7 @@ at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) c
                    sum.data_ptr<float>() + first);
     });
   });
-  return takes_fast_path(x) ? sum : recorded(sum, input, {}, factors, stream);
+  return recorded(sum, input, {}, factors, stream);
 }
 
 int64_t Linear::cost() const {

@@ -2,16 +2,11 @@
 
 #include <vector>
 
-#include "unseen/ops/activation.h"
 #include "unseen/ops/packed.h"
+#include "unseen/ops/precision.h"
+#include "unseen/ops/product.h"
 
 namespace unseen::ops {
-
-/// y = x weight' + bias, with `weight` [out, in]. The bias may be undefined.
-struct Affine {
-  at::Tensor weight;
-  at::Tensor bias;
-};
 
 /// A fully connected layer over the last axis.
 class Linear {
@@ -33,10 +28,9 @@ class Linear {
 
  private:
   Affine merged() const;
-  /// `x` as the product takes it. Counts the product's cost.
-  at::Tensor operand(const at::Tensor& x) const;
+  void count_cost(const at::Tensor& x) const;
   /// By the packed kernel, unseen by autograd.
-  at::Tensor product(const at::Tensor& input, Activation activation) const;
+  at::Tensor product(const at::Tensor& x, const Ending& ending) const;
   /// Gives autograd the derivative of `output`: the product, times `slopes` and `survivors`, plus `residual`. Each of
   /// those three may be undefined.
   at::Tensor recorded(const at::Tensor& output, const at::Tensor& input, const at::Tensor& slopes,
@@ -45,8 +39,9 @@ class Linear {
   std::vector<Affine> parts_;
   at::Tensor gain_;
   double drop_rate_ = 0;
-  PackedWeights packed_;
-  PackedWeights transposed_;
+  Packed<Affine> plain_;
+  Packed<Product> packed_;
+  Packed<Product> transposed_;
 };
 
 }  // namespace unseen::ops

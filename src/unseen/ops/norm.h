@@ -19,6 +19,7 @@ struct ResponseNorm {
   at::Tensor weight;
   at::Tensor bias;
 
+  /// The fast path writes the result over `x`.
   at::Tensor operator()(const at::Tensor& x) const;
 };
 

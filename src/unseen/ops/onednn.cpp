@@ -55,6 +55,15 @@ bool available() {
 
 bool allows_bf16() { return call(find("mkldnn::_is_mkldnn_bf16_supported"), {}).toBool(); }
 
+bool& takes_bf16() {
+#ifdef __x86_64__
+  thread_local bool takes = available() && __builtin_cpu_supports("amx-bf16");
+#else
+  thread_local bool takes = false;
+#endif
+  return takes;
+}
+
 at::Tensor pack_linear(const at::Tensor& weight, int64_t rows) {
   static const auto op = find("mkldnn::_reorder_linear_weight");
   return call(op, {weight.contiguous(), rows}).toTensor();

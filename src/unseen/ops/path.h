@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "unseen/core/tensor.h"
-#include "unseen/ops/onednn.h"
 
 /// An operator has a plain path, made of LibTorch's own operators, which runs on any device. On a CPU it may also have
 /// fused kernels, one set for inference and one for training. The tests compare both with the plain path.
@@ -26,7 +25,7 @@ class PlainScope {
   bool outer_ = std::exchange(active_, true);
 };
 
-inline bool has_kernels(const at::Tensor& x) { return x.is_cpu() && onednn::available() && !PlainScope::active(); }
+inline bool has_kernels(const at::Tensor& x) { return x.is_cpu() && !PlainScope::active(); }
 
 /// Whether the inference kernels serve, which may write over their arguments and leave no trace for autograd.
 inline bool takes_fast_path(const at::Tensor& x) { return has_kernels(x) && !c10::GradMode::is_enabled(); }

@@ -1,6 +1,7 @@
 #include "unseen/ops/weight_gradient.h"
 
 #include "unseen/ops/kernels/weight_gradient.h"
+#include "unseen/ops/onednn.h"
 #include "unseen/ops/pool.h"
 #include "unseen/ops/slices.h"
 
@@ -15,7 +16,7 @@ bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights) {
 
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
   // LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
-  if (x.scalar_type() == at::kFloat) return onednn::linear_weight_gradient(dy, x);
+  if (x.scalar_type() == at::kFloat && onednn::available()) return onednn::linear_weight_gradient(dy, x);
   if (!suits_kernel(x, {dy.size(1), x.size(1)})) return dy.t().mm(x);
   const auto as_column = [](const at::Tensor& rows) { return as_map(rows.view({1, rows.size(0), 1, -1})); };
   return filter_gradient(as_column(dy), as_column(x), 1, {}).flatten(1);

@@ -11,16 +11,12 @@
 #include <algorithm>
 
 #include "unseen/ops/kernels/attention.h"
-#include "unseen/ops/kernels/pairs-inl.h"
+#include "unseen/ops/kernels/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
 
-// A tile of sums stays in registers: 24 of AVX-512's 32, or 12 of the 16 that narrower sets have.
-constexpr int64_t tile_rows = 6;
-constexpr int64_t tile_vectors = lanes >= 16 ? 4 : 2;
-
-inline int64_t padded(int64_t count) { return (count + lanes - 1) / lanes * lanes; }
+inline int64_t padded(int64_t count) { return rounded_up(count, lanes); }
 
 /// A zeroed matrix whose rows are padded to whole vectors.
 class Matrix {
@@ -49,20 +45,12 @@ inline Strip columns_of(const Matrix& a, int64_t first) { return {a[0] + first, 
 
 template <bool Paired, int64_t Vectors>
 HWY_INLINE void multiply_tile(Strip a, const Matrix& b, int64_t inner, int64_t column, const Matrix& c) {
-  Vec sums[tile_rows * Vectors];
-#pragma GCC unroll 24
-  for (Vec& sum : sums) sum = hn::Zero(Wide());
-  for (int64_t k = 0; k < inner; ++k) {
-#pragma GCC unroll 24
-    for (int64_t i = 0; i < tile_rows * Vectors; ++i) {
-      const Vec left = hn::Set(Wide(), a.data[i / Vectors * a.row_stride + k * a.inner_stride]);
-      const Vec right = load(Wide(), b[k] + column + i % Vectors * lanes);
-      sums[i] = Paired ? add_pair_products(left, right, sums[i]) : hn::MulAdd(left, right, sums[i]);
-    }
-  }
-#pragma GCC unroll 24
-  for (int64_t i = 0; i < tile_rows * Vectors; ++i)
-    store(Wide(), sums[i], c[i / Vectors] + column + i % Vectors * lanes);
+  Tile<Paired ? Operand::bf16 : Operand::fp32, tile_rows, Vectors> tile;
+  tile.clear();
+  for (int64_t k = 0; k < inner; ++k)
+    tile.add([=](int64_t row) HWY_ATTR { return a.data[row * a.row_stride + k * a.inner_stride]; }, b[k] + column);
+  tile.each([to = c[0] + column, stride = c.stride()](Vec& sum, int64_t row, int64_t at)
+                HWY_ATTR { store(Wide(), sum, to + row * stride + at); });
 }
 
 /// c = a b, where `a` is [tile_rows, inner].
@@ -81,14 +69,16 @@ template <class Weight>
 HWY_INLINE float exponentiate(float* scores, int64_t count, float scale, Weight* out) {
   const Wide d;
   const int64_t end = padded(count);
-  std::fill(scores + count, scores + end, -HUGE_VALF);
-  Vec largest = load(d, scores);
-  for (int64_t i = lanes; i < end; i += lanes) largest = hn::Max(largest, load(d, scores + i));
+  float* const last = scores + end - lanes;
+  Vec largest = hn::IfThenElse(hn::FirstN(d, count + lanes - end), load(d, last), hn::Set(d, -HUGE_VALF));
+  store(d, largest, last);
+  for (int64_t i = 0; i < end - lanes; i += lanes) largest = hn::Max(largest, load(d, scores + i));
   largest = hn::MaxOfLanes(d, largest);
   const Vec to_base_2 = hn::Set(d, scale * std::numbers::log2e_v<float>);
   Vec sum = hn::Zero(d);
   for (int64_t i = 0; i < end; i += lanes) {
-    const Vec weights = exp2_negative(d, hn::Mul(hn::Sub(load(d, scores + i), largest), to_base_2));
+    constexpr bool is_rounded = std::is_same_v<Weight, Bf16>;
+    const Vec weights = exp2_negative<is_rounded>(d, hn::Mul(hn::Sub(load(d, scores + i), largest), to_base_2));
     store(d, weights, out + i);
     sum = hn::Add(sum, weights);
   }

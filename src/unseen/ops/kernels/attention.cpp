@@ -50,7 +50,7 @@ void attend(const Attention& job, const Tokens& out) {
 
 void attention(const Attention& job, const Tokens& out) {
   if (!job.is_bf16) return attend<false, float>(job, out);
-  job.depth % 2 == 0 && can_pair() ? attend<true, Bf16>(job, out) : attend<false, Bf16>(job, out);
+  job.depth % 2 == 0 && can_multiply(Operand::bf16) ? attend<true, Bf16>(job, out) : attend<false, Bf16>(job, out);
 }
 
 }  // namespace

@@ -109,8 +109,8 @@ void attend_backward(const Attention& job, const AttentionGradients& gradients) 
 
 void attention_backward(const Attention& job, const AttentionGradients& gradients) {
   if (!job.is_bf16) return attend_backward<false, float>(job, gradients);
-  job.depth % 2 == 0 && can_pair() ? attend_backward<true, Bf16>(job, gradients)
-                                   : attend_backward<false, Bf16>(job, gradients);
+  job.depth % 2 == 0 && can_multiply(Operand::bf16) ? attend_backward<true, Bf16>(job, gradients)
+                                                    : attend_backward<false, Bf16>(job, gradients);
 }
 
 }  // namespace

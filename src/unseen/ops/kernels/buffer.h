@@ -9,6 +9,21 @@ namespace unseen::ops::kernels {
 /// The bits of a bfloat16.
 using Bf16 = uint16_t;
 
+/// What a product multiplies. It reads words, each of which holds one, two or four numbers.
+enum class Operand : uint8_t { fp32, bf16, int8 };
+
+constexpr int64_t word_bytes = 4;
+
+constexpr int64_t numbers_per_word(Operand operand) { return int64_t{1} << static_cast<int>(operand); }
+
+constexpr int64_t rounded_up(int64_t size, int64_t step) { return (size + step - 1) / step * step; }
+
+/// A byte stands for (byte - zero) * step.
+struct Quantiser {
+  float step;
+  float zero;
+};
+
 /// Contiguous numbers, stored as fp32 or bf16.
 struct Buffer {
   void* data = nullptr;

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "unseen/ops/kernels/channels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "unseen/ops/kernels/lanes-inl.h"
+#include "unseen/ops/kernels/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
@@ -69,7 +69,7 @@ void scale_channels(const ChannelJob& job, const float* terms, Buffer residual) 
     for_elements(job.rows, width, [=](auto d, int64_t i, int64_t at) HWY_ATTR {
       auto value = hn::MulAdd(load(d, x + at), load(d, terms + i), load(d, terms + width + i));
       if (added != nullptr) value = hn::Add(value, load(d, added + at));
-      store(d, rectifies ? hn::IfThenZeroElse(hn::Lt(value, hn::Zero(d)), value) : value, y + at);  // Keeps a NaN.
+      store(d, rectifies ? rectified(d, value) : value, y + at);
     });
   });
 }

@@ -1,8 +1,6 @@
 #include "unseen/ops/kernels/gradients.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "unseen/ops/kernels/targets.h"
 
@@ -10,28 +8,17 @@
 #define HWY_TARGET_INCLUDE "unseen/ops/kernels/gradients.cpp"
 #include <hwy/foreach_target.h>
 
-#include "unseen/ops/kernels/lanes-inl.h"
+#include "unseen/ops/kernels/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
 namespace {
 
-/// The normal distribution's tail by formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8 and is a multiple
-/// of the density that the slope needs anyway.
 template <class D, class T>
 HWY_INLINE void gelu_lanes(D d, T* value, T* slope) {
   const auto x = load(d, value);
-  const auto one = hn::Set(d, 1.0F);
-  const auto density = hn::Mul(exp2_negative(d, hn::Mul(hn::Mul(x, x), hn::Set(d, -std::numbers::log2e_v<float> / 2))),
-                               hn::Set(d, std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>));
-  const auto t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(d, 0.2316419F), one));
-  auto series = hn::Set(d, 1.330274429F);
-#pragma GCC unroll 4
-  for (const float term : {-1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F}) {
-    series = hn::MulAdd(series, t, hn::Set(d, term));
-  }
-  const auto tail = hn::Mul(hn::Mul(series, t), density);
-  const auto below = hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(one, tail));
+  const auto density = normal_density(d, x);
+  const auto below = normal_below(d, x, density);
   store(d, hn::Mul(x, below), value);
   store(d, hn::MulAdd(x, density, below), slope);
 }
@@ -66,7 +53,9 @@ void scale_and_sum(Buffer x, Buffer slopes, float factor, int64_t rows, int64_t 
 template <class T>
 HWY_INLINE void layer_norm_backward_row(const float* x, const T* gradient, int64_t width, const float* weight,
                                         float epsilon, float* x_gradient, float* sums) {
-  const Moments moments(x, width, epsilon);
+  Moments moments{};
+  moments.find_mean(x, width);
+  moments.find_scale(x, width, epsilon);
   const auto normed = [=](auto d, int64_t i) HWY_ATTR { return moments.normalised(d, load(d, x + i)); };
   const auto pull = [=](auto d, int64_t i) HWY_ATTR { return hn::Mul(load(d, gradient + i), load(d, weight + i)); };
   const auto count = static_cast<float>(width);

@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <type_traits>
 
 #include "unseen/ops/kernels/buffer.h"
 
@@ -50,6 +51,13 @@ HWY_INLINE auto bf16_bits(D /*d*/, hn::Vec<D> value) {
 template <class D>
 HWY_INLINE void store(D d, hn::Vec<D> value, Bf16* to) {
   const hn::Rebind<Bf16, D> half;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if constexpr (std::is_same_v<D, Wide>) {  // Nothing is stored as bf16 on a CPU that lacks this instruction.
+    hn::Vec<decltype(half)> bits;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(bits.raw) : "v"(value.raw));
+    return hn::StoreU(bits, half, to);
+  }
+#endif
   hn::StoreU(hn::DemoteTo(half, hn::BitCast(hn::RebindToSigned<D>(), bf16_bits(d, value))), half, to);
 }
 
@@ -76,32 +84,52 @@ HWY_INLINE float sum_lanes(int64_t count, Term term) {
   return total;
 }
 
-/// 2^x for x <= 0, to a relative error of 3e-7: the Taylor series on the fraction, and the rest in the exponent bits.
+/// Keeps a NaN.
 template <class D>
+HWY_INLINE hn::Vec<D> at_least(D d, hn::Vec<D> x, float lowest) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::Max(hn::Set(d, lowest), x);  // Which gives its second operand unless the first is greater.
+#else
+  return hn::IfThenElse(hn::Lt(x, hn::Set(d, lowest)), hn::Set(d, lowest), x);
+#endif
+}
+
+/// The highest power's coefficient comes first.
+template <class D, class... Rest>
+HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, float first, Rest... rest) {
+  auto sum = hn::Set(d, first);
+  ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
+  return sum;
+}
+
+/// 2^x for x <= 0, to a relative error of 3e-7; or of 1e-4, for a result that is about to be rounded to bf16. A series
+/// gives the fraction, and the rest goes in the exponent bits.
+template <bool Rough = false, class D>
 HWY_INLINE hn::Vec<D> exp2_negative(D d, hn::Vec<D> x) {
-  const auto lowest = hn::Set(d, -64.0F);  // Far enough from denormals, which are slow, that products stay normal.
-  x = hn::IfThenElse(hn::Lt(x, lowest), lowest, x);
-  const auto whole = hn::Round(x);
-  const auto t = hn::Mul(hn::Sub(x, whole), hn::Set(d, std::numbers::ln2_v<float>));
-  auto series = hn::Set(d, 1.0F / 720);
-#pragma GCC unroll 6
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = hn::MulAdd(series, t, hn::Set(d, term));
-  }
-  const hn::RebindToSigned<D> di;
-  return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(hn::NearestInt(whole), hn::Set(di, 127)))));
+  x = at_least(d, x, -64);  // Far enough from denormals, which are slow, that products stay normal.
+  const auto rounder = hn::Set(d, 0x1.8p23F + 127);  // Adding it leaves the biased whole part in the lowest bits.
+  const auto whole = hn::Add(x, rounder);
+  const auto t = hn::Sub(x, hn::Sub(whole, rounder));
+  const auto series = Rough ? polynomial(d, t, 5.5171915e-2F, 0.24261117F, 0.69326096F, 0.99992806F)
+                            : polynomial(d, t, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 0.24022651F,
+                                         std::numbers::ln2_v<float>, 1.0F);
+  return hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), whole))));
 }
 
 /// What gives a row mean 0 and variance 1.
 struct Moments {
-  HWY_INLINE Moments(const float* row, int64_t width, float epsilon) {
-    const float share = 1.0F / static_cast<float>(width);
-    mean = share * sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return load(d, row + i); });
+  template <class T>
+  HWY_INLINE void find_mean(const T* row, int64_t width) {
+    mean = sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR { return load(d, row + i); }) / static_cast<float>(width);
+  }
+
+  template <class T>
+  HWY_INLINE void find_scale(const T* row, int64_t width, float epsilon) {
     const float squares = sum_lanes(width, [row, centre = mean](auto d, int64_t i) HWY_ATTR {
       const auto offset = hn::Sub(load(d, row + i), hn::Set(d, centre));
       return hn::Mul(offset, offset);
     });
-    scale = 1 / std::sqrt(share * squares + epsilon);
+    scale = 1 / std::sqrt(squares / static_cast<float>(width) + epsilon);
   }
 
   template <class D>

@@ -1,6 +1,7 @@
 #include "unseen/ops/kernels/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "unseen/ops/kernels/targets.h"
@@ -23,15 +24,24 @@ void add(const float* a, Buffer b, float factor, int64_t count, float* sum) {
   });
 }
 
-void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
+void layer_norm(Buffer x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y) {
-  y.visit([=](auto* out) HWY_ATTR {
-    for (const float* row = x; row < x + rows * width; row += width, out += width) {
-      const Moments moments(row, width, epsilon);
-      for_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
-        store(d, hn::MulAdd(moments.normalised(d, load(d, row + i)), load(d, weight + i), load(d, bias + i)), out + i);
-      });
-    }
+  constexpr int64_t group = 8;  // Rows whose moments, which wait on long chains of additions, are worked out together.
+  x.visit([=](const auto* in) HWY_ATTR {
+    y.visit([=](auto* out) HWY_ATTR {
+      std::array<Moments, group> all;
+      for (int64_t first = 0; first < rows; first += group) {
+        const int64_t count = std::min(group, rows - first);
+        for (int64_t r = 0; r < count; ++r) all[r].find_mean(in + (first + r) * width, width);
+        for (int64_t r = 0; r < count; ++r) all[r].find_scale(in + (first + r) * width, width, epsilon);
+        for (int64_t r = 0; r < count; ++r) {
+          for_lanes(width, [=, moments = all[r], at = (first + r) * width](auto d, int64_t i) HWY_ATTR {
+            const auto normed = moments.normalised(d, load(d, in + at + i));
+            store(d, hn::MulAdd(normed, load(d, weight + i), load(d, bias + i)), out + at + i);
+          });
+        }
+      }
+    });
   });
 }
 
@@ -91,7 +101,7 @@ void add(const float* a, Buffer b, float factor, int64_t count, float* sum) {
   HWY_DYNAMIC_DISPATCH(add)(a, b, factor, count, sum);
 }
 
-void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
+void layer_norm(Buffer x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
                 Buffer y) {
   HWY_DYNAMIC_DISPATCH(layer_norm)(x, rows, width, weight, bias, epsilon, y);
 }

@@ -7,8 +7,7 @@ namespace unseen::ops::kernels {
 /// sum = a + factor * b
 void add(const float* a, Buffer b, float factor, int64_t count, float* sum);
 
-void layer_norm(const float* x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon,
-                Buffer y);
+void layer_norm(Buffer x, int64_t rows, int64_t width, const float* weight, const float* bias, float epsilon, Buffer y);
 
 void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean);
 

@@ -14,7 +14,7 @@
 #define HWY_TARGET_INCLUDE "unseen/ops/kernels/weight_gradient.cpp"
 #include <hwy/foreach_target.h>
 
-#include "unseen/ops/kernels/pairs-inl.h"
+#include "unseen/ops/kernels/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
@@ -67,26 +67,18 @@ HWY_INLINE void pack_patches(const Patches& x, int64_t first, int64_t count, flo
 
 template <bool Adds>
 HWY_NOINLINE void multiply_tile(const float* left, const float* right, int64_t pairs, float* to, int64_t stride) {
-  const auto place = [=](int64_t i) HWY_ATTR { return to + i / tile * stride + i % tile * lanes; };
-  Vec sums[tile * tile];
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < tile * tile; ++i) {
-    sums[i] = hn::Zero(Wide());
-    __builtin_prefetch(place(i), 1);
-  }
-  for (int64_t k = 0; k < pairs; ++k) {
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < tile * tile; ++i) {
-      sums[i] = add_pair_products(hn::Set(Wide(), left[k * channel_step + i / tile]),
-                                  load(Wide(), right + k * column_step + i % tile * lanes), sums[i]);
-    }
-  }
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < tile * tile; ++i)
-    store(Wide(), Adds ? hn::Add(sums[i], load(Wide(), place(i))) : sums[i], place(i));
+  Tile<Operand::bf16, tile, tile> sums;
+  sums.clear();
+  sums.each([=](Vec&, int64_t row, int64_t at) HWY_ATTR { __builtin_prefetch(to + row * stride + at, 1); });
+  for (int64_t k = 0; k < pairs; ++k)
+    sums.add([=](int64_t row) HWY_ATTR { return left[k * channel_step + row]; }, right + k * column_step);
+  sums.each([=](Vec& sum, int64_t row, int64_t at) HWY_ATTR {
+    float* place = to + row * stride + at;
+    store(Wide(), Adds ? hn::Add(sum, load(Wide(), place)) : sum, place);
+  });
 }
 
-bool has_weight_gradient() { return tile * lanes == column_step && can_pair(); }
+bool has_weight_gradient() { return tile * lanes == column_step && can_multiply(Operand::bf16); }
 
 void weight_gradient(const WeightGradient& job, float* sums) {
   const int64_t columns = job.input.padded_size();

@@ -24,7 +24,7 @@ struct Patches {
   int64_t dilation;
 
   int64_t size() const { return side * side * channels; }
-  int64_t padded_size() const { return (size() + column_step - 1) / column_step * column_step; }
+  int64_t padded_size() const { return rounded_up(size(), column_step); }
 };
 
 struct WeightGradient {

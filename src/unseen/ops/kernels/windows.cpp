@@ -1,6 +1,9 @@
 #include "unseen/ops/kernels/windows.h"
 
+#include <hwy/aligned_allocator.h>
+
 #include <algorithm>
+#include <new>
 #include <vector>
 
 #include "unseen/ops/kernels/targets.h"
@@ -47,6 +50,68 @@ void pool_difference(const Window& window, const float* x, bool transposed, floa
     for (int64_t column = 0; column < window.width; ++column)
       weigh(columns.data(), channels, column, window.width, channels, y + column * channels);
   }
+}
+
+// The outputs whose sums are in registers at once.
+constexpr int64_t patch_height = 2;
+constexpr int64_t patch_width = 7;
+
+/// One vector of channels, which is first copied into `plane` with its padding, so that windows lie together in memory.
+template <int64_t Stride, class D, class X, class Y>
+HWY_INLINE void slide_filters(D d, const Depthwise& job, int64_t channel, const X* x, float* plane, int64_t pitch,
+                              Y* y) {
+  const auto [height, width, channels, side] = job.window;
+  for (int64_t row = 0; row < height; ++row) {
+    float* line = plane + (row + job.padding) * pitch + job.padding * lanes;
+    for (int64_t column = 0; column < width; ++column)
+      store(d, load(d, x + (row * width + column) * channels + channel), line + column * lanes);
+  }
+  for (int64_t top = 0; top < job.out_height; top += patch_height) {
+    for (int64_t left = 0; left < job.out_width; left += patch_width) {
+      hn::Vec<D> sums[patch_height * patch_width];
+#pragma GCC unroll 14
+      for (auto& sum : sums) sum = load(d, job.bias + channel);
+      const float* filter = job.filters + channel;
+      for (int64_t down = 0; down < side; ++down) {
+        const float* corner = plane + (top * Stride + down) * pitch + left * Stride * lanes;
+        for (int64_t across = 0; across < side; ++across, corner += lanes, filter += channels) {
+          const auto weight = load(d, filter);
+#pragma GCC unroll 14
+          for (int64_t i = 0; i < patch_height * patch_width; ++i)
+            sums[i] = hn::MulAdd(load(d, corner + (i / patch_width * pitch + i % patch_width * lanes) * Stride), weight,
+                                 sums[i]);
+        }
+      }
+#pragma GCC unroll 14
+      for (int64_t i = 0; i < patch_height * patch_width; ++i) {
+        const int64_t row = top + i / patch_width;
+        const int64_t column = left + i % patch_width;
+        if (row < job.out_height && column < job.out_width)
+          store(d, sums[i], y + (row * job.out_width + column) * channels + channel);
+      }
+    }
+  }
+}
+
+void depthwise(const Depthwise& job, int64_t images, Buffer x, Buffer y) {
+  const Window& window = job.window;
+  const int64_t pitch = (rounded_up(job.out_width, patch_width) * job.stride + window.side) * lanes;
+  const int64_t size = (rounded_up(job.out_height, patch_height) * job.stride + window.side) * pitch;
+  const auto plane = hwy::AllocateAligned<float>(size);
+  if (!plane) throw std::bad_alloc();
+  std::fill_n(plane.get(), size, 0.0F);
+  x.visit([&](const auto* from) HWY_ATTR {
+    y.visit([&](auto* to) HWY_ATTR {
+      for (int64_t image = 0; image < images; ++image) {
+        const auto* in = from + image * window.height * window.width * window.channels;
+        auto* out = to + image * job.out_height * job.out_width * window.channels;
+        for_lanes(window.channels, [&](auto d, int64_t channel) HWY_ATTR {
+          job.stride == 1 ? slide_filters<1>(d, job, channel, in, plane.get(), pitch, out)
+                          : slide_filters<2>(d, job, channel, in, plane.get(), pitch, out);
+        });
+      }
+    });
+  });
 }
 
 constexpr int64_t widest = 7;
@@ -104,10 +169,15 @@ HWY_AFTER_NAMESPACE();
 namespace unseen::ops::kernels {
 
 HWY_EXPORT(pool_difference);
+HWY_EXPORT(depthwise);
 HWY_EXPORT(depthwise_filter_gradient);
 
 void pool_difference(const Window& window, const float* x, bool transposed, float* y) {
   HWY_DYNAMIC_DISPATCH(pool_difference)(window, x, transposed, y);
+}
+
+void depthwise(const Depthwise& job, int64_t images, Buffer x, Buffer y) {
+  HWY_DYNAMIC_DISPATCH(depthwise)(job, images, x, y);
 }
 
 void depthwise_filter_gradient(const Window& window, Buffer x, Buffer gradient, float* sums) {

@@ -1,0 +1,34 @@
+#include "unseen/features/extractor.h"
+
+#include <ATen/ops/cat.h>
+
+#include <mutex>
+
+#include "unseen/core/device.h"
+
+namespace unseen {
+
+std::vector<at::Tensor> Extractor::operator()(const at::Tensor& pixels, const Arithmetic& arithmetic) const {
+  std::vector<at::Tensor> vectors(outputs.size());
+  Taps taps;
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].tap(taps, vectors[i], pixels.device());
+  const ops::PrecisionScope precision(arithmetic.precision);
+  const ops::Int8Scope int8(arithmetic.int8, model->info().cost * pixels.size(0));
+  if (pixels.is_cpu()) {
+    model->forward(pixels, taps);
+    return vectors;
+  }
+  at::Tensor all;
+  {
+    // Queueing one batch at a time lets each reuse the memory of the last. Nothing here waits for the GPU.
+    static std::mutex queue;
+    const std::scoped_lock lock(queue);
+    model->forward(pixels, taps);
+    all = at::cat(vectors, 1);
+  }
+  Indices widths;
+  for (const at::Tensor& vector : vectors) widths.push_back(vector.size(1));
+  return all.cpu().split_with_sizes(widths, 1);
+}
+
+}  // namespace unseen

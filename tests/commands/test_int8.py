@@ -1,0 +1,47 @@
+"""`--precision int8`, against transformers in fp32."""
+
+from pathlib import Path
+
+import pytest
+from cases import CASES, build
+from oracles import transformers_layers
+from support import refusal, relative_error, run, write_images
+
+has_vnni = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_vnni", "avx_vnni"))
+needs_vnni = pytest.mark.skipif(not has_vnni, reason="this CPU has no VNNI instructions")
+
+
+@needs_vnni
+@pytest.mark.parametrize("case", CASES)
+def test_every_layer_keeps_the_differences_between_images(case, pets, features, tmp_path):
+    model, pixels = build(case, tmp_path, pets)
+    ours = features(tmp_path, pets, "--precision", "int8", "--pool", "mean")
+    for name, expected in transformers_layers(model, pixels, "mean").items():
+        assert relative_error(ours[name] - ours[name].mean(0), expected - expected.mean(0)) < 0.3, name
+
+
+@needs_vnni
+def test_it_is_recorded_and_never_served_for_another_precision(vit, pets, cache):
+    env = {"UNSEEN_CACHE_DIR": cache.parent}
+    runs = [run("layers", vit, pets, "--precision", p, env=env)["run"] for p in ("int8", "auto", "fp32", "int8")]
+    assert runs[0]["precision"] == "int8" and "on 8 images" in runs[0]["precision_reason"]
+    assert runs[1]["cached"] == 0 and runs[3]["cached"] == 36
+
+
+@needs_vnni
+def test_too_few_images_to_check_stay_in_fp32(vit, tmp_path):
+    result = run("layers", vit, write_images(tmp_path, {"a": 4, "b": 4}), "--precision", "int8")
+    assert result["run"]["precision"] == "fp32" and "too few images" in result["run"]["precision_reason"]
+
+
+@needs_vnni
+@pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
+def test_the_indices_of_published_models_stay_close(name, real_data):
+    options = ("layers", name, real_data("eurosat"), "--per-class", 10, "--precision")
+    fast, exact = (run(*options, precision) for precision in ("int8", "fp32"))
+    assert fast["run"]["precision"] == "int8"
+    assert [row["knn"] for row in fast["layers"]] == pytest.approx([row["knn"] for row in exact["layers"]], abs=0.02)
+
+
+def test_training_refuses_it(vit, pets, tmp_path):
+    assert "no gradients" in refusal("finetune", vit, pets, "--precision", "int8", "--out", tmp_path)
