@@ -3,4 +3,4 @@ target_include_directories(peak_rate PRIVATE .)
 target_link_libraries(peak_rate PRIVATE unseen PkgConfig::hwy)
 
 add_executable(network_rate network_rate.cpp)
-target_link_libraries(network_rate PRIVATE unseen_program PkgConfig::hwy)
+target_link_libraries(network_rate PRIVATE unseen_program)

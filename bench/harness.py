@@ -18,6 +18,10 @@ PROGRAMS = Path(os.environ.get("UNSEEN_BUILD", ROOT / "build")) / "bin"
 UNSEEN = PROGRAMS / "unseen"
 Command = Sequence[object]
 
+CPU = Path("/proc/cpuinfo").read_text()
+SETS = {"amx_bf16": "AMX", "avx512_bf16": "AVX-512 and bf16", "avx512f": "AVX-512", "avx2": "AVX2", "asimd": "Neon"}
+INSTRUCTIONS = next((name for flag, name in SETS.items() if flag in CPU.split()), "no vectors")
+
 # A process starts with its parent's peak memory, so a small one stands between.
 LAUNCHER = """import os, sys, time
 start = time.perf_counter()
@@ -72,13 +76,13 @@ def require_agreement(what: str, gap: float, limit: float) -> None:
 
 
 def describe_machine(*libraries: str) -> str:
-    cpu = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "CPU")
+    cpu = next((line for line in CPU.splitlines() if "model name" in line), "CPU")
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", *libraries))
-    return f"{cpu.split(': ')[-1]}, {len(os.sched_getaffinity(0))} cores; {versions}."
+    return f"{cpu.split(': ')[-1]}, {len(os.sched_getaffinity(0))} cores with {INSTRUCTIONS}; {versions}."
 
 
 class Table:
-    """The block of the page between `<!-- bench: NAME -->` and `<!-- end -->`.
+    """One of those between `<!-- bench: NAME -->` and `<!-- end -->`, where each instruction set has its own.
 
     A row replaces the one with the same first `keys` cells. Rows that were measured under another caption, which names
     the machine and the versions, are dropped.
@@ -90,19 +94,22 @@ class Table:
         block = self.pattern.search(page.read_text())
         if block is None:
             sys.exit(f"{page} has no line <!-- bench: {name} -->; give --page a copy of docs/performance.md")
-        lines = block[0].splitlines() if caption in block[0] else []
+        tables = re.findall(r"(?:^\|.*\n)+\n(?:.+\n)+", block[0], re.MULTILINE)
+        self.others = [table for table in tables if f"with {INSTRUCTIONS};" not in table]
+        lines = next((table for table in tables if caption in table), "").splitlines()
         rows = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
         self.rows = {tuple(row[:keys]): row for row in rows[1:]} if rows[:1] == [self.columns] else {}
         print(f"\n{caption}\n| {columns} |", flush=True)
 
-    def add(self, *cells: str, summary: str = "") -> None:
+    def add(self, *cells: str) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
         self.rows[cells[: self.keys]] = list(cells)
-        self.write(summary)
+        self.write()
 
-    def write(self, summary: str) -> None:
+    def write(self, summary: str = "") -> None:
         header, *rows = (f"| {' | '.join(row)} |" for row in (self.columns, *self.rows.values()))
         lines = [header, "|---|" + "--:|" * (len(self.columns) - 1), *rows, "", f"{summary} {self.caption}".strip(), ""]
+        block = "\n".join([*self.others, "\n".join(lines)])
         draft = self.page.with_suffix(".tmp")
-        draft.write_text(self.pattern.sub(lambda _: "\n".join(lines), self.page.read_text()))
+        draft.write_text(self.pattern.sub(lambda _: block, self.page.read_text()))
         draft.replace(self.page)

@@ -4,13 +4,11 @@
 #include <iostream>
 
 #include "cli/allocator.h"
-#include "instruction_sets.h"
 #include "unseen/commands/context.h"
 
 int main(int argc, char** argv) try {
   using namespace unseen;
   const Strings arguments(argv + 1, argv + argc);
-  follow_torch_cpu_capability();
   cli::keep_freed_memory();
   const OperatorThreads alone(1);
   const Context context = {

@@ -1,6 +1,5 @@
 """Every layer's pooled features from decoded images, beside OpenVINO and `torch.compile` at the same precision."""
 
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -75,8 +74,7 @@ def compare(settings: Settings, name: str, images: int, precision: str) -> list[
 def features(settings: Settings) -> None:
     peaks = measure([PROGRAMS / "peak_rate"]).result
     precision = "bf16" if "bf16" in peaks else "fp32"
-    block = "features-avx2" if os.environ.get("ATEN_CPU_CAPABILITY") == "avx2" else "features"
-    table = Table(settings.page, block, describe_machine("transformers", "openvino"), COLUMNS)
+    table = Table(settings.page, "features", describe_machine("transformers", "openvino"), COLUMNS)
     for name in settings.models(*ARCHITECTURES):
         table.add(Path(name).name, precision, *compare(settings, name, settings.sizes(104)[0], precision))
         mean = statistics.geometric_mean(float(row[6].removesuffix("x")) for row in table.rows.values())

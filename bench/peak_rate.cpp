@@ -2,7 +2,6 @@
 #include <chrono>
 #include <iostream>
 
-#include "instruction_sets.h"
 #include "unseen/core/json.h"
 #include "unseen/core/runtime.h"
 #include "unseen/ops/kernels/product.h"
@@ -57,7 +56,6 @@ double peak_rate(Operand operand) {
 
 int main() try {
   using namespace unseen::ops::kernels;
-  unseen::follow_torch_cpu_capability();
   unseen::Json rates;
   for (const auto& [name, operand] :
        {std::pair{"fp32", Operand::fp32}, {"bf16", Operand::bf16}, {"int8", Operand::int8}}) {

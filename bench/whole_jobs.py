@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import UNSEEN, Command, Run, Table, describe_machine, measure, race, require_agreement, script
+from harness import PROGRAMS, UNSEEN, Command, Run, Table, describe_machine, measure, race, require_agreement, script
 from inputs import ARCHITECTURES
 from peer_layers import quickest_batch_size
 from settings import Settings
@@ -88,12 +88,11 @@ def layers(settings: Settings) -> None:
 def int8(settings: Settings) -> None:
     columns = f"Model | Images | Stack | Seconds | Our int8's speed-up | Peak GB | {GAPS}"
     table = Table(settings.page, "int8", describe_machine(*PEERS, "openvino", "nncf"), columns, keys=3)
+    precisions = measure([PROGRAMS / "peak_rate"]).result
     for images in settings.sizes(100, 1000):
         for name in settings.models("ViT-B", "ResNet-50"):
             job = Job(settings, name, images)
-            commands = {
-                f"unseen, {precision}": job.ours("--precision", precision) for precision in ("int8", "auto", "fp32")
-            }
+            commands = {f"unseen, {precision}": job.ours("--precision", precision) for precision in precisions}
             commands |= {"OpenVINO": job.peer("openvino", 1), "OpenVINO, int8": job.peer("openvino-int8", 1)}
             runs = race(commands, settings.rounds())
             checked_gaps(runs["unseen, fp32"], runs["OpenVINO"])

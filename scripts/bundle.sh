@@ -15,7 +15,7 @@ mkdir -p "$bundle"/{include/boost,lib,data,python/timm/data}
 
 cp -rL /usr/include/{archive*.h,CLI,gtest,hwy,nlohmann,openssl,toml++,vips,zconf.h,zlib.h,glib-2.0/*} \
   "/usr/include/${system##*/}"/{curl,openssl} "$system"/glib-2.0/include/* "$bundle/include"
-ninja -C build -t deps | grep -o '/usr/include/boost/[^/]*' | sort -u | xargs cp -rL -t "$bundle/include/boost"
+cmake --build build -- -t deps | grep -o '/usr/include/boost/[^/]*' | sort -u | xargs cp -rL -t "$bundle/include/boost"
 
 # The compiler's own libraries, and glibc, are the other machine's.
 ldd build/bin/unit_tests build/bin/unseen | awk '$3 ~ "^(/usr)?/lib/" {print $3}' | sort -u |
@@ -24,6 +24,7 @@ cp "$system"/libgtest{,_main}.a "$bundle/lib"
 
 cp -r .venv/lib/python3*/site-packages/timm/data/_info "$bundle/python/timm/data"
 touch "$bundle/python/timm/__init__.py"
+cp -r .venv/lib/python3*/site-packages/nanobind "$bundle/python"
 cp /usr/share/datasets/fashion-mnist/t10k-* "$bundle/data"
 
 mkdir -p "$(dirname "$archive")"

@@ -16,14 +16,20 @@ if [[ ! $bundle -nt $archive ]]; then
   rm -rf "$bundle"
   mv "$bundle.part" "$bundle"
 fi
+has_python_headers=OFF
+folders=(tests/commands)
+if [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]; then
+  has_python_headers=ON
+  folders+=(tests/python/test_on_gpu.py)
+fi
 PYTHONPATH=$bundle/python cmake -S . -B "$UNSEEN_BUILD" --log-level=WARNING -DUNSEEN_BUNDLE="$bundle" \
-  -DUNSEEN_TESTS=ON -DUNSEEN_PYTHON=OFF -DPython_EXECUTABLE="$(command -v python3)"
+  -DUNSEEN_TESTS=ON -DUNSEEN_PYTHON=$has_python_headers -DPython_EXECUTABLE="$(command -v python3)"
 PYTHONPATH=$bundle/python cmake --build "$UNSEEN_BUILD" --parallel "$(nproc)" >"$UNSEEN_BUILD/log" ||
   { cat "$UNSEEN_BUILD/log"; exit 1; }
 
 if [[ $step == all || $step == test ]]; then
   "$UNSEEN_BUILD/bin/unit_tests" --gtest_brief=1
-  OMP_NUM_THREADS=1 python3 -m pytest --numprocesses auto -m gpu tests/commands "$@"
+  PYTHONPATH=$UNSEEN_BUILD/python OMP_NUM_THREADS=1 python3 -m pytest --numprocesses auto -m gpu "${folders[@]}" "$@"
 fi
 if [[ $step == all || $step == bench ]]; then
   python3 bench/main.py gpu --offline --fashion-mnist "$bundle/data" "$@"

@@ -7,11 +7,13 @@ from cases import CASES, build
 from oracles import transformers_layers
 from support import refusal, relative_error, run, write_images
 
-has_vnni = any(flag in Path("/proc/cpuinfo").read_text() for flag in ("avx512_vnni", "avx_vnni"))
-needs_vnni = pytest.mark.skipif(not has_vnni, reason="this CPU has no VNNI instructions")
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+needs_kernels = pytest.mark.skipif(
+    ("avx512_vnni" if "avx512f" in FLAGS else "avx2") not in FLAGS, reason="our int8 kernels do not run on this CPU"
+)
 
 
-@needs_vnni
+@needs_kernels
 @pytest.mark.parametrize("case", CASES)
 def test_every_layer_keeps_the_differences_between_images(case, pets, features, tmp_path):
     model, pixels = build(case, tmp_path, pets)
@@ -20,7 +22,7 @@ def test_every_layer_keeps_the_differences_between_images(case, pets, features, 
         assert relative_error(ours[name] - ours[name].mean(0), expected - expected.mean(0)) < 0.3, name
 
 
-@needs_vnni
+@needs_kernels
 def test_it_is_recorded_and_never_served_for_another_precision(vit, pets, cache):
     env = {"UNSEEN_CACHE_DIR": cache.parent}
     runs = [run("layers", vit, pets, "--precision", p, env=env)["run"] for p in ("int8", "auto", "fp32", "int8")]
@@ -28,13 +30,13 @@ def test_it_is_recorded_and_never_served_for_another_precision(vit, pets, cache)
     assert runs[1]["cached"] == 0 and runs[3]["cached"] == 36
 
 
-@needs_vnni
+@needs_kernels
 def test_too_few_images_to_check_stay_in_fp32(vit, tmp_path):
     result = run("layers", vit, write_images(tmp_path, {"a": 4, "b": 4}), "--precision", "int8")
     assert result["run"]["precision"] == "fp32" and "too few images" in result["run"]["precision_reason"]
 
 
-@needs_vnni
+@needs_kernels
 @pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
 def test_the_indices_of_published_models_stay_close(name, real_data):
     options = ("layers", name, real_data("eurosat"), "--per-class", 10, "--precision")

@@ -65,12 +65,13 @@ class Chain final : public Model {
 
  private:
   std::map<int64_t, double> distortions_;
-  ModelInfo info_ = {
-      .recipe = {.input = {1, 1}, .rescale = 1}, .layers = {{.name = embedding_name, .width = 3, .cost = 16}}, .cost = 16};
+  ModelInfo info_ = {.recipe = {.input = {1, 1}, .rescale = 1},
+                     .layers = {{.name = embedding_name, .width = 3, .cost = 16}},
+                     .cost = 16};
 };
 
 TEST(Pass, Int8LeavesOutOnlyThePartsThatFailTheCheck) {
-  if (!ops::has_fast_int8()) GTEST_SKIP() << "this CPU has no VNNI instructions";
+  if (!ops::has_fast_int8()) GTEST_SKIP() << "our int8 kernels do not run on this CPU";
   const auto run = [](const Chain& model) {
     return run_pass(model, Ramp(), {pooled_layers(model.info(), {})}, {.precision = "int8"}, {});
   };

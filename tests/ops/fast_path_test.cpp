@@ -18,6 +18,7 @@ constexpr std::array activations = {Activation::none,      Activation::relu,    
 class FastPath : public testing::TestWithParam<int> {
  protected:
   FastPath() { at::manual_seed(GetParam()); }
+  ~FastPath() override { onednn::takes_bf16() = onednn_takes_bf16_; }
 
   int64_t between(int64_t low, int64_t high) { return low + random_.below(high - low + 1); }
   static Activation activation() { return activations[GetParam() % activations.size()]; }
@@ -85,12 +86,13 @@ class FastPath : public testing::TestWithParam<int> {
     hwy::SetSupportedTargetsForTest(0);
     if (!has_fast_bf16()) return;
     const PrecisionScope scope(Precision::bf16);
-    const bool usual = std::exchange(onednn::takes_bf16(), true);
+    onednn::takes_bf16() = true;
     EXPECT_LT(relative_error(compute(), plain), 2e-2) << "oneDNN";
-    onednn::takes_bf16() = usual;
+    onednn::takes_bf16() = false;
   }
 
  private:
+  bool onednn_takes_bf16_ = std::exchange(onednn::takes_bf16(), false);
   Random random_{static_cast<uint64_t>(GetParam()), "shapes"};
 };
 

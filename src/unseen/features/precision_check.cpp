@@ -137,7 +137,7 @@ void require_int8(const ModelInfo& model) {
   if (!model.own_precision.empty())
     refuse("a torch module runs its own products", "use auto or bf16, or give the model's id or folder");
   if (!model.device.is_cpu()) refuse("it runs only on the CPU", "use auto, or add --device cpu");
-  if (!ops::has_fast_int8()) refuse("this CPU has no VNNI instructions", "use auto or fp32");
+  if (!ops::has_fast_int8()) refuse("our int8 kernels do not run on this CPU", "use auto or fp32");
 }
 
 }  // namespace

@@ -46,7 +46,6 @@ inline Strip columns_of(const Matrix& a, int64_t first) { return {a[0] + first, 
 template <bool Paired, int64_t Vectors>
 HWY_INLINE void multiply_tile(Strip a, const Matrix& b, int64_t inner, int64_t column, const Matrix& c) {
   Tile<Paired ? Operand::bf16 : Operand::fp32, tile_rows, Vectors> tile;
-  tile.clear();
   for (int64_t k = 0; k < inner; ++k)
     tile.add([=](int64_t row) HWY_ATTR { return a.data[row * a.row_stride + k * a.inner_stride]; }, b[k] + column);
   tile.each([to = c[0] + column, stride = c.stride()](Vec& sum, int64_t row, int64_t at)

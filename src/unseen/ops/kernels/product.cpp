@@ -105,9 +105,7 @@ template <Operand Type, int64_t Vectors>
 HWY_INLINE void sum_tile(const uint8_t* const* starts, const Stretch& stretch, const float* weights,
                          const float* before, int64_t before_stride, Lookahead& ahead, float* sums) {
   Tile<Type, tile_rows, Vectors> tile;
-  if (before == nullptr) {
-    tile.clear();
-  } else {
+  if (before != nullptr) {
     tile.each([=](Vec& sum, int64_t row, int64_t at)
                   HWY_ATTR { sum = load(Wide(), before + row * before_stride + at); });
   }

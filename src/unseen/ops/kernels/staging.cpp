@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "unseen/ops/kernels/staging.cpp"
 #include <hwy/foreach_target.h>
 
-#include "unseen/ops/kernels/lanes-inl.h"
+#include "unseen/ops/kernels/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
@@ -71,7 +71,7 @@ HWY_INLINE Quantiser fit_quantiser(const T* x, int64_t count, bool is_signed) {
   const float low = hn::GetLane(hn::MinOfLanes(d, lowest));
   const float high = hn::GetLane(hn::MaxOfLanes(d, highest));
   constexpr float finest = 1e-30F;
-  if (is_signed) return {std::max({-low, high, finest}) / 127, 0};
+  if (is_signed) return {std::max({-low, high, finest}) / largest_weight, 0};
   const float step = std::max(high - low, finest) / 255;
   return {step, std::nearbyint(-low / step)};
 }

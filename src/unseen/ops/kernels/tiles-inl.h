@@ -19,14 +19,17 @@ using Vec = hn::Vec<Wide>;
 constexpr int64_t tile_rows = 6;
 constexpr int64_t tile_vectors = lanes >= 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-// Each lane is a word: an fp32 number, two bf16 numbers or four bytes. One instruction multiplies all of a word's
-// numbers and adds the products up. Debian's Highway does not have those for bf16 and bytes yet.
+// AVX2 adds two products of bytes in 16 bits, which larger weights could overflow.
+constexpr float largest_weight = lanes >= 16 ? 127 : 64;
+
+// Each lane is a word: an fp32 number, two bf16 numbers or four bytes. All of a word's numbers are multiplied and their
+// products added up at once, by instructions that Debian's Highway does not have yet.
 inline bool can_multiply(Operand operand) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (operand == Operand::bf16) return __builtin_cpu_supports("avx512bf16");
   if (operand == Operand::int8) return __builtin_cpu_supports("avx512vnni");
 #elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
-  if (operand == Operand::int8) return __builtin_cpu_supports("avxvnni");
+  if (operand == Operand::int8) return true;
 #endif
   return operand == Operand::fp32;
 }
@@ -41,7 +44,11 @@ HWY_INLINE Vec add_products(Vec left, Vec right, Vec sum) {
   return sum;
 #elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
   if constexpr (Type == Operand::bf16) std::abort();
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
+  alignas(32) static constexpr int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  Vec pairs;  // As one statement, or the compiler overlaps several and runs out of registers.
+  asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+      : "+x"(sum.raw), "=&x"(pairs.raw)
+      : "x"(left.raw), "x"(right.raw), "m"(ones));
   return sum;
 #else
   std::abort();
@@ -60,15 +67,15 @@ HWY_INLINE void with_operand(Operand operand, Use use) {
 
 template <Operand Type, int64_t Rows, int64_t Vectors>
 struct Tile {
+  HWY_INLINE Tile() {
+    each([](Vec& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(Wide()); });
+  }
+
   /// Calls `use(sum, row, column)` on each vector of sums.
   template <class Use>
   HWY_INLINE void each(Use use) {
 #pragma GCC unroll 24
     for (int64_t i = 0; i < Rows * Vectors; ++i) use(sums[i], i / Vectors, i % Vectors * lanes);
-  }
-
-  HWY_INLINE void clear() {
-    each([](Vec& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(Wide()); });
   }
 
   /// Adds the products of one word from each row, `left(row)`, with one row of words.

@@ -68,7 +68,6 @@ HWY_INLINE void pack_patches(const Patches& x, int64_t first, int64_t count, flo
 template <bool Adds>
 HWY_NOINLINE void multiply_tile(const float* left, const float* right, int64_t pairs, float* to, int64_t stride) {
   Tile<Operand::bf16, tile, tile> sums;
-  sums.clear();
   sums.each([=](Vec&, int64_t row, int64_t at) HWY_ATTR { __builtin_prefetch(to + row * stride + at, 1); });
   for (int64_t k = 0; k < pairs; ++k)
     sums.add([=](int64_t row) HWY_ATTR { return left[k * channel_step + row]; }, right + k * column_step);
