@@ -111,5 +111,5 @@ class Table:
         lines = [header, "|---|" + "--:|" * (len(self.columns) - 1), *rows, "", f"{summary} {self.caption}".strip(), ""]
         block = "\n".join([*self.others, "\n".join(lines)])
         draft = self.page.with_suffix(".tmp")
-        draft.write_text(self.pattern.sub(lambda _: block, self.page.read_text()))
+        draft.write_text(self.pattern.sub(lambda _: block, self.page.read_text(), count=1))
         draft.replace(self.page)

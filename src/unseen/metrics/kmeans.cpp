@@ -8,6 +8,7 @@
 #include "unseen/core/format.h"
 #include "unseen/core/random.h"
 #include "unseen/ops/distances.h"
+#include "unseen/ops/kernels/nearest.h"
 
 namespace unseen {
 namespace {
@@ -24,7 +25,7 @@ std::vector<Indices> choose_seeds(const at::Tensor& x, const ops::DistanceBank& 
     Random random;
     std::vector<float> nearest;  ///< Each row's distance to its nearest centre,
     std::vector<float> next;     ///< and what it would be with the best candidate so far.
-    double potential = 0;
+    float potential = 0;
   };
   std::vector<Search> searches;
   searches.reserve(restarts);
@@ -46,20 +47,15 @@ std::vector<Indices> choose_seeds(const at::Tensor& x, const ops::DistanceBank& 
                                          : std::min(drawn - cumulative.begin(), count - 1));
       }
     }
-    bank.for_each(x.index_select(0, to_tensor(candidates)),
-                  [&](int64_t query, std::span<const float> distances, float offset) {
-                    Search& search = searches[query / tries];
-                    double potential = 0;
-#pragma omp simd reduction(+ : potential)
-                    for (int64_t i = 0; i < count; ++i) {
-                      trial[i] = std::min(search.nearest[i], std::max(distances[i] + offset, 0.0F));
-                      potential += trial[i];
-                    }
-                    if (query % tries > 0 && potential >= search.potential) return;
-                    search.potential = potential;
-                    search.next.swap(trial);
-                    seeds[query / tries][centre] = candidates[query];
-                  });
+    bank.for_each(
+        x.index_select(0, to_tensor(candidates)), [&](int64_t query, std::span<const float> distances, float offset) {
+          Search& search = searches[query / tries];
+          const float potential = ops::kernels::lower_costs(distances, offset, search.nearest.data(), trial.data());
+          if (query % tries > 0 && potential >= search.potential) return;
+          search.potential = potential;
+          search.next.swap(trial);
+          seeds[query / tries][centre] = candidates[query];
+        });
     for (Search& search : searches) search.nearest.swap(search.next);
   }
   return seeds;
@@ -86,19 +82,7 @@ class Lloyd {
 
   /// Takes the distances from a centre that moved to all rows.
   void compare(int32_t centre, std::span<const float> distances, float offset) {
-    float* costs = costs_.data();
-    float* runners_up = runners_up_.data();
-    int32_t* nearest = nearest_.data();
-#pragma omp simd
-    for (size_t i = 0; i < distances.size(); ++i) {
-      const float cost = distances[i] + offset;
-      const float best = costs[i];
-      const float second = runners_up[i];
-      const float loser = cost < best ? best : cost;
-      nearest[i] += cost < best ? centre - nearest[i] : 0;
-      runners_up[i] = loser < second ? loser : second;
-      costs[i] = cost < best ? cost : best;
-    }
+    ops::kernels::keep_nearest(distances, offset, centre, {nearest_.data(), costs_.data(), runners_up_.data()});
   }
 
   /// Moves rows to their nearest centres, and centres to the mean of their rows.
