@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -64,7 +64,7 @@ def alternate(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, fl
     return {name: statistics.median(turn[name] for turn in figures) for name in jobs}
 
 
-def race(commands: dict[str, Command], rounds: int) -> dict[str, Run]:
+def race(commands: Mapping[str, Command], rounds: int) -> dict[str, Run]:
     """The same for processes: the median run of each."""
     runs = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds)]
     return {name: sorted((turn[name] for turn in runs), key=lambda run: run.seconds)[rounds // 2] for name in commands}

@@ -25,7 +25,7 @@ def pool(state: torch.Tensor) -> torch.Tensor:
     return state[:, 0].to(torch.float32, copy=True) if has_class_token else state.mean(1, dtype=torch.float32)
 
 
-class Pooled(torch.nn.Module):
+class Pooled(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__()
         config = transformers.AutoConfig.from_pretrained(name)
@@ -33,7 +33,7 @@ class Pooled(torch.nn.Module):
         self.is_backbone = config.model_type == "dinov2" and "Classification" not in config.architectures[0]
         if self.is_vgg:
             self.model = timm.create_model(f"local-dir:{name}", pretrained=True)
-            self.transform = timm.data.create_transform(**timm.data.resolve_model_data_config(self.model))  # type: ignore[attr-defined]
+            self.transform = timm.data.create_transform(**timm.data.resolve_model_data_config(self.model))
         else:
             self.processor = transformers.AutoImageProcessor.from_pretrained(name)
             kind = transformers.AutoModel if self.is_backbone else transformers.AutoModelForImageClassification

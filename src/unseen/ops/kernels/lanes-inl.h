@@ -110,6 +110,7 @@ HWY_INLINE hn::Vec<D> exp2_negative(D d, hn::Vec<D> x) {
   const auto rounder = hn::Set(d, 0x1.8p23F + 127);  // Adding it leaves the biased whole part in the lowest bits.
   const auto whole = hn::Add(x, rounder);
   const auto t = hn::Sub(x, hn::Sub(whole, rounder));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): fitted, and only near ln 2.
   const auto series = Rough ? polynomial(d, t, 5.5171915e-2F, 0.24261117F, 0.69326096F, 0.99992806F)
                             : polynomial(d, t, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 0.24022651F,
                                          std::numbers::ln2_v<float>, 1.0F);
