@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import UNSEEN, Table, alternate, describe_machine, measure, script
+from harness import CPU, UNSEEN, Table, alternate, describe_machine, measure, script
 from inputs import ARCHITECTURES
 from settings import Settings
 
@@ -44,6 +44,9 @@ def compare(model: str, images: Path, batch_size: int, rounds: int, in_fp32_too:
 
 
 def training(settings: Settings) -> None:
+    if "avx512_bf16" not in CPU:
+        print("\nThis CPU has no bf16, so the table of training is left as it is.")
+        return
     columns = "Model | Images/s | PyTorch, bf16 autocast | Our speed-up | PyTorch, fp32 | Our speed-up"
     table = Table(settings.page, "training", describe_machine("transformers"), columns)
     for name in settings.models(*ARCHITECTURES):

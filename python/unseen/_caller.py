@@ -29,6 +29,8 @@ _calls: list[_Call] = []
 @contextlib.contextmanager
 def _default_torch_settings(threads: int) -> Iterator[None]:
     backends = [torch.backends.mkldnn.matmul, torch.backends.mkldnn.conv]
+    if torch.cuda.is_available():
+        backends += [torch.backends.cuda.matmul, torch.backends.cudnn.conv]
     rounding = {backend: mode for backend in backends if (mode := backend.fp32_precision) in ("bf16", "tf32")}
     own_threads, own_type = torch.get_num_threads(), torch.get_default_dtype()
     try:

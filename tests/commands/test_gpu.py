@@ -21,6 +21,7 @@ def squares(tmp_path_factory):
 def test_it_is_chosen_unless_it_is_hidden_or_turned_down(vit, pets):
     assert run("layers", vit, pets)["run"]["device"] == "cuda"
     assert run("layers", vit, pets, "--device", "cpu")["run"]["device"] == "cpu"
+    assert run("layers", vit, pets, "--precision", "int8")["run"]["device"] == "cpu"
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     assert run("layers", vit, pets, env=hidden)["run"]["device"] == "cpu"
     assert "no usable GPU" in refusal("layers", vit, pets, "--device", "cuda", env=hidden)

@@ -33,7 +33,7 @@ def test_it_is_recorded_and_never_served_for_another_precision(vit, pets, cache)
 @needs_kernels
 def test_too_few_images_to_check_stay_in_fp32(vit, tmp_path):
     result = run("layers", vit, write_images(tmp_path, {"a": 4, "b": 4}), "--precision", "int8")
-    assert result["run"]["precision"] == "fp32" and "too few images" in result["run"]["precision_reason"]
+    assert result["run"]["precision"] == "fp32" and "not int8: too few images" in result["notes"][0]
 
 
 @needs_kernels
@@ -45,5 +45,12 @@ def test_the_indices_of_published_models_stay_close(name, real_data):
     assert [row["knn"] for row in fast["layers"]] == pytest.approx([row["knn"] for row in exact["layers"]], abs=0.02)
 
 
-def test_training_refuses_it(vit, pets, tmp_path):
+@needs_kernels
+def test_the_patch_embedding_is_not_quantised(vit, pets, features):
+    fast, exact = (features(vit, pets, "--precision", p, "--pool", "mean") for p in ("int8", "auto"))
+    assert fast["layer.0"].equal(exact["layer.0"]) and not fast["layer.1"].equal(exact["layer.1"])
+
+
+def test_commands_that_save_a_model_refuse_it(vit, pets, tmp_path):
+    assert "unquantised" in refusal("cut", vit, "--layer", "layer.1", "--precision", "int8", "--out", tmp_path)
     assert "no gradients" in refusal("finetune", vit, pets, "--precision", "int8", "--out", tmp_path)

@@ -81,6 +81,8 @@ def test_the_demo_and_the_cpp_example(clone, env, tmp_path):
 
 @pytest.mark.parametrize("table", ["layers", "features", "int8", "kmeans", "indices", "growth", "python", "training"])
 def test_benchmarks_at_a_small_size(table, tmp_path):
+    if table == "training" and "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no bf16")
     page = tmp_path / "page.md"
     page.write_text(f"<!-- bench: {table} -->\n<!-- end -->\n")
     size = {"training": 2, "features": 16}.get(table, 100)

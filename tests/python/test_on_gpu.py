@@ -11,13 +11,14 @@ import unseen
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("auto", 1e-2), ("bf16", 0.1)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("auto", 1e-4), ("bf16", 0.1)])
 def test_a_module_runs_where_its_weights_are(precision, tolerance):
     module = scramble(timm.create_model("resnet18"))
     inputs = torch.randn((40, 3, 64, 64), generator=torch.Generator().manual_seed(0))
     expected = module.forward_features(inputs).mean((2, 3))
     result = unseen.features(module.cuda(), inputs, precision=precision)
     assert result.run.device == "cuda" and module.conv1.weight.is_cuda
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"  # As it was.
     assert relative_error(torch.from_numpy(result.arrays["layer4"]), expected) < tolerance
 
 

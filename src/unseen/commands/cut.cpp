@@ -25,8 +25,8 @@ Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& 
   const ModelInfo& info = model.info();
   Cost cost = {model.weight_count(), info.cost};
   const int64_t images = context.pass.batch_for(info);
-  const at::Tensor pixels =
-      at::empty({images, info.recipe.input.height, info.recipe.input.width, 3}, at::kFloat).fill_(0.5);
+  const Size size = info.recipe.input;
+  const at::Tensor pixels = at::empty({images, size.height, size.width, 3}, at::kFloat).fill_(0.5).to(info.device);
   const Extractor extract = {&model, {{info.layers.back(), "auto"}}};
   context.runtime.for_each(1, [&](int64_t) {
     for (int round = 0; round < 3; ++round) {  // The first packs the weights.
@@ -97,7 +97,7 @@ void report_savings(const Cost& whole, const Cost& cut, Result& result) {
   add("time", "Time", whole.seconds, cut.seconds, [](double seconds) { return sformat("{:.1f} ms", 1000 * seconds); });
   table.caption =
       "Size is that of the weights in fp32. Arithmetic and time are for one image; time was measured here, on one "
-      "thread.";
+      "thread or on the GPU.";
   result.values.update({{"whole", whole.values()}, {"cut", cut.values()}});
   result.sections.push_back({"What the cut saves", "", {table}});
 }
@@ -116,6 +116,9 @@ class CutCommand final : public Command {
   }
 
   Result run(Context& context) const override {
+    if (context.pass.precision == "int8")
+      throw Error("--precision int8", "a cut model is saved, and its head fitted, unquantised",
+                  "use auto, bf16 or fp32");
     const fs::path source =
         fs::is_regular_file(inputs_.model) ? fs::absolute(inputs_.model).parent_path() : fs::path(inputs_.model);
     for (const fs::path& folder : {source, fs::path(inputs_.model_options.arch)}) {

@@ -46,7 +46,9 @@ void Invocation::prepare(const ProgressSink& progress) {
   if (out_.empty()) out_ = command_->usual_out();
   if (!out_.empty()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
-  if (info_->runs_model) context_.runtime.device = open_device(context_.pass.device);
+  const PassOptions& pass = context_.pass;
+  if (info_->runs_model)
+    context_.runtime.device = open_device(pass.device == "auto" && pass.precision == "int8" ? "cpu" : pass.device);
   context_.out = out_;
 }
 

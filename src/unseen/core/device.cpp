@@ -41,7 +41,13 @@ c10::Device open_device(const std::string& name) {
   if (!is_wanted) return c10::kCPU;
   const std::optional<Error> trouble = gpu_trouble();
   if (trouble && name == "cuda") throw Error(*trouble);
-  return trouble ? c10::kCPU : c10::Device(c10::kCUDA, 0);
+  if (trouble) return c10::kCPU;
+  at::Context& settings = at::globalContext();
+  for (const at::Float32Op op : {at::Float32Op::CONV, at::Float32Op::MATMUL}) {
+    if (settings.float32Precision(at::Float32Backend::CUDA, op) == at::Float32Precision::TF32)
+      settings.setFloat32Precision(at::Float32Backend::CUDA, op, at::Float32Precision::IEEE);
+  }
+  return {c10::kCUDA, 0};
 }
 
 bool gpu_has_bf16() { return at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8(); }

@@ -9,7 +9,7 @@
 namespace unseen {
 
 /// "cuda" is the first GPU, and "auto" is that if it can be used. All else is the CPU. torch's CUDA libraries slow
-/// every start, so they are loaded only here, and for "auto" only if there is a driver.
+/// every start, so they are loaded only here, and for "auto" only if there is a driver. Opening a GPU turns TF32 off.
 c10::Device open_device(const std::string& name);
 
 /// Only once a GPU has been opened.

@@ -3,6 +3,8 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 
+#include <mutex>
+
 #include "unseen/core/device.h"
 
 namespace unseen {
@@ -22,6 +24,9 @@ at::Tensor inputs_of(at::TensorList images, const std::vector<bool>& is_framed, 
     while (end < images.size() && is_framed[end] == is_framed[first] && images[end].sizes() == images[first].sizes())
       ++end;
     const at::Tensor run = upload(at::stack(images.slice(first, end - first)), device);
+    static std::mutex
+        queue;  // So that the large temporaries of one run serve the next, however many threads there are.
+    const std::scoped_lock lock(queue);
     runs.push_back(is_framed[first] ? run : recipe.frame(run));
   }
   return recipe.normalise((runs.size() == 1 ? runs.front() : at::cat(runs)).contiguous());

@@ -136,6 +136,8 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   if (cache) features.cache_trouble = cache->trouble();
   Strings& notes = features.catalog.notes;
   for (const auto& [change, count] : changes) notes.push_back(sformat("{}: {}.", counted(count, "image"), change));
+  if (options.precision == "int8" && choice.arithmetic.int8.none())
+    notes.push_back(sformat("Run in {}, not int8: {}.", choice.arithmetic.name(), choice.reason));
   Strings lost = catalog.classes;
   std::erase_if(lost, [&](const std::string& name) { return contains(features.catalog.classes, name); });
   if (!lost.empty()) notes.push_back(sformat("Left out for having no usable image: {}.", listed(lost, 20)));

@@ -136,7 +136,7 @@ void require_int8(const ModelInfo& model) {
   const auto refuse = [](const char* cause, const char* remedy) { throw Error("--precision int8", cause, remedy); };
   if (!model.own_precision.empty())
     refuse("a torch module runs its own products", "use auto or bf16, or give the model's id or folder");
-  if (!model.device.is_cpu()) refuse("it runs only on the CPU", "use auto, or add --device cpu");
+  if (!model.device.is_cpu()) refuse("it runs only on the CPU", "leave out --device, or use --precision auto");
   if (!ops::has_fast_int8()) refuse("our int8 kernels do not run on this CPU", "use auto or fp32");
 }
 

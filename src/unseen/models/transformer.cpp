@@ -81,6 +81,7 @@ at::Tensor VisionTransformer::patch_positions() const {
 }
 
 at::Tensor VisionTransformer::embed(const at::Tensor& pixels) const {
+  const ops::Int8Scope unquantised({}, 1);
   const int64_t batch = pixels.size(0);
   const at::Tensor patches = pixels.unfold(2, shape_.patch.height, shape_.patch.height)
                                  .unfold(3, shape_.patch.width, shape_.patch.width)  // [batch, 3, down, across, y, x]

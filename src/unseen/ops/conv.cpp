@@ -1,6 +1,5 @@
 #include "unseen/ops/conv.h"
 
-#include <ATen/ops/_convolution.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/layer_norm.h>
@@ -62,10 +61,7 @@ at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Te
     return weights.to(x.scalar_type(), /*non_blocking=*/false, /*copy=*/false, at::MemoryFormat::ChannelsLast);
   };
   const auto slide = [&](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
-    // Unlike conv2d, this can keep a GPU from rounding fp32 operands to TF32.
-    return at::_convolution(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation,
-                            /*transposed=*/false, /*output_padding=*/0, geometry.groups, /*benchmark=*/false,
-                            /*deterministic=*/false, /*cudnn_enabled=*/true, /*allow_tf32=*/false);
+    return at::conv2d(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation, geometry.groups);
   };
   if (!has_kernels(x) || !needs_gradient(filters) || geometry.groups > 1 || !suits_kernel(x, filters.sizes()))
     return slide(x, lay_out(filters), bias);

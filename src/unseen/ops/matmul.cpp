@@ -1,6 +1,5 @@
 #include "unseen/ops/matmul.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/linear.h>
 
 #include "unseen/core/device.h"
@@ -22,7 +21,6 @@ RowBank::RowBank(const at::Tensor& rows, const at::Tensor& offsets) {
 
 at::Tensor RowBank::dot(const at::Tensor& x) const {
   if (!on_device_.weight.defined()) return packed_(x, {});
-  const at::NoTF32Guard exact;
   return download(at::linear(upload(x, on_device_.weight.device()), on_device_.weight, on_device_.bias));
 }
 
