@@ -84,7 +84,7 @@ def by_pytorch(
 def exported(network: Pooled, example: torch.Tensor) -> Any:
     import openvino
 
-    return openvino.convert_model(network, example_input=example, input=[list(example.shape)])
+    return openvino.convert_model(torch.export.export(network, (example,)))
 
 
 def quantised(model: Any, examples: list[torch.Tensor], is_transformer: bool) -> Any:
@@ -106,7 +106,7 @@ def by_openvino(model: Any, precision: str, streams: int) -> Extract:
         outputs: dict[int, list[np.ndarray]] = {}
         queue.set_callback(lambda request, i: outputs.update({i: [t.data.copy() for t in request.output_tensors]}))
         for i, x in enumerate(batches):
-            queue.start_async({0: x.numpy()}, i, share_inputs=True)
+            queue.start_async({0: x.numpy()}, i)
         queue.wait_all()
         return joined([outputs[i] for i in sorted(outputs)])
 

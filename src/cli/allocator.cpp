@@ -43,4 +43,10 @@ void keep_freed_memory() {
   c10::SetCPUAllocator(&allocator, /*priority=*/1);
 }
 
+void keep_some_freed_memory() {
+  // glibc keeps up to twice the largest block under 32 MiB that it has seen freed.
+  void* volatile block = std::malloc(31 << 20);
+  std::free(block);
+}
+
 }  // namespace unseen::cli

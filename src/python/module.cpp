@@ -1,5 +1,6 @@
 
 
+#include "cli/allocator.h"
 #include "cli/arguments.h"
 #include "cli/program.h"
 #include "cli/progress_line.h"
@@ -40,6 +41,7 @@ Result run(Invocation& invocation, nb::object write, bool redraws) {
     progress = cli::progress_line(show, redraws);
   }
   const nb::gil_scoped_release released;
+  cli::keep_some_freed_memory();
   invocation.live().takes_tensors = true;
   Result result = invocation.run(progress);
   invocation.save(result);
