@@ -13,7 +13,7 @@ torch.set_grad_enabled(False)
 @pytest.fixture(autouse=True)
 def device(request, monkeypatch):
     """The programs of a test run on the CPU, unless it is marked `gpu`."""
-    if not request.node.get_closest_marker("gpu") and not os.environ.get("UNSEEN_TEST_ALL_ON_GPU"):
+    if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 

@@ -17,6 +17,7 @@ from safetensors import safe_open
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("UNSEEN_BUILD", ROOT / "build")) / "bin"
 UNSEEN = PROGRAMS / "unseen"
+ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 40}
 
 

@@ -1,15 +1,14 @@
-"""The commands on a GPU, against transformers, scikit-learn and PyTorch's gradients on the CPU."""
+"""The commands on a GPU, against transformers and scikit-learn on the CPU."""
 
 import numpy as np
 import pytest
-import torch
 from cases import CASES, TIMM, build, build_timm
 from oracles import timm_layers, transformers_layers
 from PIL import Image
 from sklearn.neighbors import NearestNeighbors
-from support import refusal, relative_error, run, write_images
+from support import ON_GPU, refusal, relative_error, run, write_images
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+pytestmark = ON_GPU
 
 
 @pytest.fixture(scope="module")

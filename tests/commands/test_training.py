@@ -6,7 +6,7 @@ import transformers
 from cases import CASES, TIMM, build, build_timm
 from gradients import LABELS, ONE_STEP, RELU_TOLERANCE, WHOLE_BATCH, assert_moved_by_gradients, backward, reopen
 from oracles import open_rgb, timm_layers, transformers_layers
-from support import read_tensors, relative_error, run, write_images
+from support import ON_GPU, read_tensors, relative_error, run, write_images
 
 CLASSIFIERS = [case for case, (kind, _) in CASES.items() if "Classification" in kind]
 
@@ -29,9 +29,10 @@ def build_undropped(case, folder, data):
 
 
 @pytest.mark.parametrize("case", CLASSIFIERS)
-def test_the_gradients_of_one_step(case, data, tmp_path):
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=ON_GPU)])
+def test_the_gradients_of_one_step(case, where, data, tmp_path):
     model, pixels = build_undropped(case, tmp_path / "start", data)
-    result = run("finetune", tmp_path / "start", data, *ONE_STEP, "--out", tmp_path)
+    result = run("finetune", tmp_path / "start", data, *ONE_STEP, "--device", where, "--out", tmp_path)
     assert result["losses"] == pytest.approx([backward(model, pixels)], rel=1e-5)
     assert_moved_by_gradients(model, reopen(tmp_path / "model").state_dict(), tolerance=2e-4)
 

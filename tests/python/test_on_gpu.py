@@ -4,11 +4,11 @@ import oracles
 import pytest
 import timm
 import torch
-from support import relative_error, scramble
+from support import ON_GPU, relative_error, scramble
 
 import unseen
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+pytestmark = ON_GPU
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("auto", 1e-4), ("bf16", 0.1)])
