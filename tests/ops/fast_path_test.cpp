@@ -146,6 +146,17 @@ TEST_P(FastPath, ConvolutionsOfAnyGeometry) {
   expect_every_product_to_agree([&] { return Conv(kernel, geometry)(x, activation(), residual.clone()); });
 }
 
+TEST_P(FastPath, ConvolutionsThatSuitWinograd) {
+  const int64_t in = between(16, 300);
+  const Affine kernel = {at::randn({between(1, 70), in, 3, 3}) / std::sqrt(in)};
+  const Conv conv({kernel.weight, GetParam() % 2 == 0 ? at::randn({kernel.weight.size(0)}) : at::Tensor()},
+                  {.padding = 1});
+  const at::Tensor x = at::randn({between(1, 4), in, between(12, 33), between(12, 33)}) + 0.5;
+  const at::Tensor residual = at::randn(conv(x).sizes());
+  expect_agreement([&] { return conv(x, activation()); });
+  expect_agreement([&] { return conv(x, activation(), residual.clone()); });
+}
+
 TEST_P(FastPath, AnImageGetsTheSameBitsInAnyBatch) {
   const c10::NoGradGuard inference;
   const Conv conv({at::randn({40, 24, 3, 3})}, {.padding = 1});
@@ -231,7 +242,9 @@ TEST_P(FastPath, Attention) {
 
 TEST_P(FastPath, Pooling) {
   const at::Tensor x = at::randn({between(1, 3), between(8, 70), between(1, 12), between(1, 12)});
-  expect_agreement([&] { return max_pool(x.to(operand_type())); });
+  expect_agreement([&] { return max_pool(x.to(operand_type()), 3, 1); });
+  const at::Tensor larger = at::randn({2, x.size(1), between(3, 12), between(3, 12)});
+  expect_agreement([&] { return max_pool(larger.to(operand_type()), 2 + GetParam() % 2, 0); });
   expect_agreement([&] { return mean_positions(as_positions(x.to(operand_type()))); });
   const int64_t side = 2 * between(1, 2) + 1;
   expect_same_gradients({x}, [&] { return pool_difference(x, side); });
@@ -260,7 +273,7 @@ TEST(Kernels, NeverHideANan) {
   const c10::NoGradGuard inference;
   const at::Tensor x = at::randn({1, 24, 6, 6});
   x[0][5][2][2] = NAN;
-  EXPECT_FALSE(all_finite(max_pool(x)));
+  EXPECT_FALSE(all_finite(max_pool(x, 3, 1)));
   const at::Tensor tokens = as_positions(x).contiguous();
   EXPECT_FALSE(all_finite(attention(tokens, tokens, tokens, {2})));
   for (const Activation activation : activations) {

@@ -44,16 +44,17 @@ class Check {
 
   bool has_images() const { return std::ssize(exact_) == images_; }
 
-  Errors errors(const Arithmetic& arithmetic) const {
+  /// A rough figure is from only two of the images.
+  Errors errors(const Arithmetic& arithmetic, bool rough = false) const {
+    const Outputs reference = rough ? Outputs{*exact_.begin(), *exact_.rbegin()} : exact_;
     Indices rows;
-    for (const auto& [row, vectors] : exact_) rows.push_back(row);
+    for (const auto& [row, vectors] : reference) rows.push_back(row);
     const Outputs fast = outputs(rows, arithmetic);
     const auto spread = [](const at::Tensor& x) { return (x - x.mean(0)).norm().item<double>(); };
     Errors errors = {std::vector(sweep_.extract.outputs.size(), HUGE_VAL)};
-    for (size_t i = 0; i < errors.by_output.size() && fast.size() == exact_.size(); ++i) {
-      const at::Tensor exact = column(exact_, i);
-      const at::Tensor gap = column(fast, i) - exact;
-      const double error = gap.any().item<bool>() ? spread(gap) / spread(exact) : 0;
+    for (size_t i = 0; i < errors.by_output.size() && fast.size() == reference.size(); ++i) {
+      const at::Tensor gap = column(fast, i) - column(reference, i);
+      const double error = gap.any().item<bool>() ? spread(gap) / spread(column(exact_, i)) : 0;
       if (!std::isnan(error)) errors.by_output[i] = error;
       if (name(i) == logits_name) errors.logit = gap.abs().max().item<double>();
     }
@@ -106,7 +107,7 @@ PrecisionChoice check_bf16(const Check& check) {
   return errors.pass() ? check.accept(bf16, errors) : PrecisionChoice{{}, check.refusal(bf16, errors)};
 }
 
-/// While an output is too far off, the part that by itself harms it most goes back to the higher precision.
+/// While an output is too far off, the parts that by themselves harm it most go back to the higher precision.
 PrecisionChoice check_int8(const Check& check, Precision higher) {
   Arithmetic mixed = {higher, ops::Parts().set()};
   Errors errors = check.errors(mixed);
@@ -116,12 +117,18 @@ PrecisionChoice check_int8(const Check& check, Precision higher) {
   mixed.precision = without.arithmetic.precision;
   std::map<size_t, Errors> alone;
   for (size_t part = 0; part < mixed.int8.size(); ++part)
-    alone[part] = check.errors({mixed.precision, ops::Parts().set(part)});
+    alone[part] = check.errors({mixed.precision, ops::Parts().set(part)}, /*rough=*/true);
   while (alone.size() > 1) {
     const auto harm = [&](const auto& part) { return part.second.by_output[errors.worst()]; };
-    const size_t part = std::ranges::max_element(alone, {}, harm)->first;
-    alone.erase(part);
-    mixed.int8.reset(part);
+    const auto squares = [&] {
+      double sum = 0;
+      for (const auto& part : alone) sum += std::pow(harm(part), 2);
+      return sum;
+    };
+    const double allowed = squares() * std::pow(largest_error / errors.by_output[errors.worst()], 2);
+    do {
+      mixed.int8.reset(alone.extract(std::ranges::max_element(alone, {}, harm)).key());
+    } while (alone.size() > 1 && squares() > allowed);
     errors = check.errors(mixed);
     if (!errors.pass()) continue;
     return check.accept(mixed, errors,

@@ -1,9 +1,9 @@
 // BiT: Kolesnikov et al. 2020, "Big Transfer", arXiv:1912.11370. A ResNet with group norm and standardised weights.
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/max_pool2d.h>
 
 #include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
+#include "unseen/ops/pool.h"
 #include "unseen/ops/training.h"
 
 namespace unseen {
@@ -99,7 +99,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   if (!parts.same_padding) net.add([](const at::Tensor& x) { return at::constant_pad_nd(x, {1, 1, 1, 1}); });
   if (!parts.preactivation) net.add(parts.norm(weights / "embedder.norm", width));
   net.add([pads = config.get("embedding_dynamic_padding", false)](const at::Tensor& x) {
-    return at::max_pool2d(pads ? pad_same(x, 3, 2) : x, 3, 2);
+    return ops::max_pool(pads ? pad_same(x, 3, 2) : x, 3, 0);
   });
   net.end_layer("stem");
 

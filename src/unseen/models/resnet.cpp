@@ -78,7 +78,7 @@ struct Block {
 std::unique_ptr<Backbone> build(const Weights& weights, const Keys& keys, const ResNetShape& shape, Size input) {
   Stages net;
   net.add([stem = load_conv(weights, keys.stem, 3, shape.stem_width, 7, 2),
-           activation = shape.activation](const at::Tensor& x) { return ops::max_pool(stem(x, activation)); });
+           activation = shape.activation](const at::Tensor& x) { return ops::max_pool(stem(x, activation), 3, 1); });
   net.end_layer("stem");
   int64_t width = shape.stem_width;
   for (int64_t stage = 0; stage < std::ssize(shape.depths); ++stage) {

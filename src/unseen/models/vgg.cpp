@@ -1,9 +1,9 @@
 // VGG: Simonyan and Zisserman 2015, arXiv:1409.1556. Layers are timm's features: each stage before its pooling, and
 // then the last one after it.
 #include <ATen/ops/adaptive_avg_pool2d.h>
-#include <ATen/ops/max_pool2d.h>
 
 #include "unseen/models/stages.h"
+#include "unseen/ops/pool.h"
 
 namespace unseen {
 namespace {
@@ -31,7 +31,7 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       net.add_block([conv](const at::Tensor& x) { return conv(x, Activation::relu); });
     }
     net.end_stage();
-    net.add([](const at::Tensor& x) { return at::max_pool2d(x, 2); });
+    net.add([](const at::Tensor& x) { return ops::max_pool(x, 2, 0); });
     ++key;
   }
   net.end_layer("the last pooling");

@@ -13,6 +13,7 @@
 #include "unseen/ops/pool.h"
 #include "unseen/ops/slices.h"
 #include "unseen/ops/weight_gradient.h"
+#include "unseen/ops/winograd.h"
 
 namespace unseen::ops {
 namespace {
@@ -147,7 +148,12 @@ at::Tensor Conv::operator()(const at::Tensor& x, Activation activation, const at
       geometry_.stride <= 2 && geometry_.dilation == 1 && !residual.defined())
     return activate(slide_depthwise(x), activation);
   if (takes_fast_path(x) && (groups == 1 || onednn::available())) {
-    const Product product = packed_.get([&] { return Product(folded(), operand, geometry_, x.sizes()); }, operand);
+    const auto pack = [&]() -> Multiplier {
+      if (operand == Operand::fp32 && Winograd::suits(kernel_.weight.sizes(), geometry_, x.sizes()))
+        return Winograd(folded());
+      return Product(folded(), operand, geometry_, x.sizes());
+    };
+    const Multiplier product = packed_.get(pack, operand);
     const at::Tensor added = residual.defined() ? as_grid(cast(residual)).contiguous() : residual;
     return as_map(product(as_grid(x), {type, activation, added, /*overwrites=*/true}));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "unseen/ops/channel_norm.h"
@@ -23,6 +24,8 @@ class Conv {
   int64_t output_size(int64_t input_size) const;
 
  private:
+  using Multiplier = std::function<at::Tensor(const at::Tensor& grid, const Ending&)>;
+
   at::Tensor filters() const;
   Affine folded() const;
   at::Tensor slide_depthwise(const at::Tensor& x) const;
@@ -32,7 +35,7 @@ class Conv {
   std::optional<BatchNorm> norm_;
   bool standardised_;
   Packed<Affine> plain_;
-  Packed<Product> packed_;
+  Packed<Multiplier> packed_;
   Packed<Affine> by_tap_;  ///< Depthwise filters, as [side, side, channels].
 };
 

@@ -7,6 +7,7 @@
 #include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/rows.h"
 #include "unseen/ops/kernels/windows.h"
+#include "unseen/ops/onednn.h"
 #include "unseen/ops/path.h"
 #include "unseen/ops/slices.h"
 
@@ -39,12 +40,14 @@ at::Tensor pool_difference(const at::Tensor& x, int64_t side) {
   });
 }
 
-at::Tensor max_pool(const at::Tensor& x) {
-  if (!takes_fast_path(x)) return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
+at::Tensor max_pool(const at::Tensor& x, int64_t side, int64_t padding) {
+  if (!takes_fast_path(x)) return at::max_pool2d(x, side, /*stride=*/2, padding);
+  const ConvGeometry geometry = {2, padding};
   const at::Tensor input = as_grid(x).contiguous();
-  const at::Tensor y = input.new_empty({x.size(0), (x.size(2) + 1) / 2, (x.size(3) + 1) / 2, x.size(1)});
+  const at::Tensor y = input.new_empty(
+      {x.size(0), geometry.output_size(x.size(2), side), geometry.output_size(x.size(3), side), x.size(1)});
   for (int64_t image = 0; image < x.size(0); ++image) {
-    kernels::max_pool(buffer_of(input[image]), x.size(2), x.size(3), x.size(1), buffer_of(y[image]));
+    kernels::max_pool(buffer_of(input[image]), x.size(2), x.size(3), x.size(1), side, padding, buffer_of(y[image]));
   }
   return as_map(y);
 }

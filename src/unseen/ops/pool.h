@@ -4,8 +4,8 @@
 
 namespace unseen::ops {
 
-/// The maximum over 3 x 3 windows at stride 2, padded by 1. [batch, channels, height, width] in and out.
-at::Tensor max_pool(const at::Tensor& x);
+/// The maximum over windows at stride 2. [batch, channels, height, width] in and out.
+at::Tensor max_pool(const at::Tensor& x, int64_t side, int64_t padding);
 
 /// The mean of an fp32 map over a window of odd `side` around each position, minus the map.
 at::Tensor pool_difference(const at::Tensor& x, int64_t side);

@@ -97,6 +97,12 @@ at::Tensor Product::operator()(const at::Tensor& x, const Ending& ending) const 
   return multiply(x.contiguous().view({-1, 1, 1, shape_[1]}), ending).view(shape);
 }
 
+void Product::multiply_rows(const float* x, int64_t rows, float* y) const {
+  const kernels::Run row = {0, inputs() * word_bytes};
+  kernels::multiply({reinterpret_cast<const uint8_t*>(x), 1, 1, row.end, 0, 0, {&row, 1}, nullptr}, 0, rows, panels(),
+                    {{y}});
+}
+
 at::Tensor Product::by_onednn(const at::Tensor& x, const Ending& ending) const {
   const at::Tensor& residual = ending.residual;
   if (shape_.size() == 4) {

@@ -35,6 +35,11 @@ class Product {
   /// For a matrix of weights, [..., in] to [..., out]. For filters, [batch, height, width, channels] in and out.
   at::Tensor operator()(const at::Tensor& x, const Ending& ending) const;
 
+  /// For an fp32 matrix of weights, on plain memory and on this thread.
+  void multiply_rows(const float* x, int64_t rows, float* y) const;
+
+  int64_t inputs() const { return shape_[1]; }
+
  private:
   void pack(const at::Tensor& columns);
   kernels::Panels panels() const;

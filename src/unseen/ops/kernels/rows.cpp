@@ -62,14 +62,14 @@ void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean) {
 }
 
 template <class T>
-void max_pool_typed(const T* x, int64_t height, int64_t width, int64_t channels, T* y) {
-  for (int64_t row = 0; row < height; row += 2) {
-    for (int64_t column = 0; column < width; column += 2, y += channels) {
+void max_pool_typed(const T* x, int64_t height, int64_t width, int64_t channels, int64_t side, int64_t padding, T* y) {
+  for (int64_t row = -padding; row + side <= height + padding; row += 2) {
+    for (int64_t column = -padding; column + side <= width + padding; column += 2, y += channels) {
       for_lanes(channels, [=](auto d, int64_t i) HWY_ATTR {
         auto largest = hn::Set(d, -HUGE_VALF);
         auto sum = hn::Zero(d);  // Max drops a NaN; the sum keeps it.
-        for (int64_t r = std::max<int64_t>(row - 1, 0); r < std::min(row + 2, height); ++r) {
-          for (int64_t c = std::max<int64_t>(column - 1, 0); c < std::min(column + 2, width); ++c) {
+        for (int64_t r = std::max<int64_t>(row, 0); r < std::min(row + side, height); ++r) {
+          for (int64_t c = std::max<int64_t>(column, 0); c < std::min(column + side, width); ++c) {
             const auto value = load(d, x + (r * width + c) * channels + i);
             largest = hn::Max(largest, value);
             sum = hn::Add(sum, value);
@@ -81,8 +81,9 @@ void max_pool_typed(const T* x, int64_t height, int64_t width, int64_t channels,
   }
 }
 
-void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y) {
-  y.visit([=]<class T>(T* out) HWY_ATTR { max_pool_typed(static_cast<T*>(x.data), height, width, channels, out); });
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, int64_t side, int64_t padding, Buffer y) {
+  y.visit([=]<class T>(T* out)
+              HWY_ATTR { max_pool_typed(static_cast<T*>(x.data), height, width, channels, side, padding, out); });
 }
 
 }  // namespace
@@ -110,8 +111,8 @@ void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean) {
   HWY_DYNAMIC_DISPATCH(mean_rows)(x, rows, width, mean);
 }
 
-void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y) {
-  HWY_DYNAMIC_DISPATCH(max_pool)(x, height, width, channels, y);
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, int64_t side, int64_t padding, Buffer y) {
+  HWY_DYNAMIC_DISPATCH(max_pool)(x, height, width, channels, side, padding, y);
 }
 
 }  // namespace unseen::ops::kernels

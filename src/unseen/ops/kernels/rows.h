@@ -11,7 +11,7 @@ void layer_norm(Buffer x, int64_t rows, int64_t width, const float* weight, cons
 
 void mean_rows(Buffer x, int64_t rows, int64_t width, float* mean);
 
-/// 3 x 3 windows at stride 2 over one [height, width, channels] image. A NaN in a window gives NaN.
-void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, Buffer y);
+/// At stride 2 over one [height, width, channels] image. A NaN in a window gives NaN.
+void max_pool(Buffer x, int64_t height, int64_t width, int64_t channels, int64_t side, int64_t padding, Buffer y);
 
 }  // namespace unseen::ops::kernels

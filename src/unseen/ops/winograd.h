@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "unseen/ops/product.h"
+
+namespace unseen::ops {
+
+/// A 3 x 3 convolution in a quarter of the multiplications (Lavin and Gray 2016, arXiv:1509.09308). It magnifies
+/// rounding errors severalfold, so it serves only fp32.
+class Winograd {
+ public:
+  /// Whether it applies and pays, for such filters on [batch, channels, height, width].
+  static bool suits(at::IntArrayRef filters, const ConvGeometry& geometry, at::IntArrayRef input);
+
+  explicit Winograd(const Affine& kernel);
+
+  /// As a `Product` of filters.
+  at::Tensor operator()(const at::Tensor& x, const Ending& ending) const;
+
+ private:
+  std::shared_ptr<std::vector<Product>> products_;  ///< One for each plane.
+  at::Tensor bias_;
+};
+
+}  // namespace unseen::ops
