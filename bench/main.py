@@ -19,9 +19,9 @@ from python_and_cache import python
 from saved_features import indices, kmeans
 from settings import Settings
 from training_step import training
-from whole_jobs import gpu, growth, int8, layers
+from whole_jobs import gpu, int8, layers
 
-TABLES = {run.__name__: run for run in (layers, features, int8, kmeans, indices, growth, python, training, gpu)}
+TABLES = {run.__name__: run for run in (layers, features, int8, kmeans, indices, python, training, gpu)}
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def compare(settings: Settings, name: str, images: int, precision: str) -> list[
         "unseen": lambda: measure(ours).result["images_per_second"],
         "peak": lambda: measure([PROGRAMS / "peak_rate"]).result[precision] / cost,
     }
-    rates = alternate(jobs | {stack: partial(rate, *peer) for stack, peer in peers.items()}, settings.rounds(3))
+    rates = alternate(jobs | {stack: partial(rate, *peer) for stack, peer in peers.items()}, settings.rounds(5))
 
     expected = load_file(saved)
     gaps = []
@@ -76,7 +76,7 @@ def features(settings: Settings) -> None:
     precision = "bf16" if "bf16" in peaks else "fp32"
     table = Table(settings.page, "features", describe_machine("transformers", "openvino"), COLUMNS)
     for name in settings.models(*ARCHITECTURES):
-        table.add(Path(name).name, precision, *compare(settings, name, settings.sizes(104)[0], precision))
+        table.add(Path(name).name, precision, *compare(settings, name, settings.sizes(32)[0], precision))
         mean = statistics.geometric_mean(float(row[6].removesuffix("x")) for row in table.rows.values())
         table.write(
             f"Geometric mean of the speed-ups: {mean:.2f}x. Peak in {precision}: {peaks[precision] / 5e8:,.0f} GFLOP/s."

@@ -76,9 +76,8 @@ COMPARISON = f"Model | Images | Precision | Seconds | Peer | Speed-up | Peak GB,
 
 def layers(settings: Settings) -> None:
     table = Table(settings.page, "layers", describe_machine(*PEERS), COMPARISON, keys=2)
-    usual = {100: tuple(ARCHITECTURES), 1000: ("ViT-B",)}
     for images in settings.sizes(100, 1000, 10_000):
-        for name in settings.models(*usual.get(images, ("ResNet-50", "PoolFormer-S12"))):
+        for name in settings.models(*(ARCHITECTURES if images < 1000 else ["PoolFormer-S12"])):
             job = Job(settings, name, images)
             batch_size = quickest_batch_size(job.model, sorted(job.photos.glob("*/*")))
             runs = race({"unseen": job.ours(), "peer": job.peer("reference", batch_size)}, settings.rounds())
@@ -121,12 +120,3 @@ def gpu(settings: Settings) -> None:
             scored = len(theirs.result["layers"])
             work = "layers" if scored == job.layers else f"layers; the peer stopped after {scored} of {job.layers}"
             table.add(*job.cells, work, *comparison(ours, theirs), checked_gaps(ours, theirs))
-
-
-def growth(settings: Settings) -> None:
-    table = Table(settings.page, "growth", describe_machine(), "Model | Images | Seconds | Peak GB", keys=2)
-    for name in settings.models("ResNet-50"):
-        for images in settings.sizes(1000, 10_000):
-            job = Job(settings, name, images)
-            run = measure(job.ours())
-            table.add(*job.cells, f"{run.seconds:.1f}", f"{run.gigabytes:.2f}")

@@ -79,7 +79,7 @@ def test_the_demo_and_the_cpp_example(clone, env, tmp_path):
     assert "layers" in shell("prefix/bin/unseen --help", tmp_path, env)
 
 
-@pytest.mark.parametrize("table", ["layers", "features", "int8", "kmeans", "indices", "growth", "python", "training"])
+@pytest.mark.parametrize("table", ["layers", "features", "int8", "kmeans", "indices", "python", "training"])
 def test_benchmarks_at_a_small_size(table, tmp_path):
     if table == "training" and "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this CPU has no bf16")
