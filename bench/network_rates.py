@@ -60,8 +60,9 @@ def compare(settings: Settings, name: str, images: int, precision: str) -> list[
     for extract, batches in peers.values():
         *layers, embedding = extract(batches[:1])
         for key, theirs in {**{f"layer.{i}": layer for i, layer in enumerate(layers)}, "embedding": embedding}.items():
-            gaps.append(float(np.linalg.norm(theirs - expected[key][: len(theirs)]) / np.linalg.norm(theirs)))
-    require_agreement(f"{name}'s features", max(gaps), 0.15 if precision == "bf16" else 0.001)
+            size = np.linalg.norm(theirs) or 1  # A class token may start as zeros.
+            gaps.append(np.linalg.norm(theirs - expected[key][: len(theirs)]) / size)
+    require_agreement(f"{name}'s features", float(np.max(gaps)), 0.15 if precision == "bf16" else 0.001)
     return [
         f"{rates['unseen']:.1f}",
         f"{rates['unseen'] / rates['peak']:.0%}",
