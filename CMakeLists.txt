@@ -46,8 +46,10 @@ set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEA
 # Kernels keep pairs of bf16 numbers, and bytes, in floats.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
-# Loops over rows of distances rely on the auto-vectoriser.
-set_source_files_properties(src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
+# Loops over pixels, and over rows of distances, rely on the auto-vectoriser.
+file(GLOB corruption_sources CONFIGURE_DEPENDS src/unseen/data/corruptions/*.cpp)
+set_source_files_properties(${corruption_sources} src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
+  src/unseen/metrics/ssim.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
 embed_text(unseen version TEXT ${PROJECT_VERSION})

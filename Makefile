@@ -27,7 +27,7 @@ test-setup:
 	$(PYTHON) -m pytest -m setup $(ARGS)
 
 bench:
-	$(call compile,bench,-DUNSEEN_TESTS=ON,unseen_cli unseen_python network_rate peak_rate)
+	$(call compile,bench,-DUNSEEN_TESTS=ON,unseen_cli unseen_python network_rate peak_rate corruption_times)
 	$(PYTHON) bench/main.py $(ARGS)
 
 lint:

@@ -18,10 +18,14 @@ from network_rates import features
 from python_and_cache import python
 from saved_features import indices, kmeans
 from settings import Settings
+from shifts import bootstrap, corruptions, sweep, tsne
 from training_step import training
 from whole_jobs import gpu, int8, layers
 
-TABLES = {run.__name__: run for run in (layers, features, int8, kmeans, indices, python, training, gpu)}
+TABLES = {
+    run.__name__: run
+    for run in (layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap, python, training, gpu)
+}
 
 
 def main() -> None:

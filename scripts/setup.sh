@@ -10,7 +10,7 @@ packages=(
   python3-venv zlib1g-dev
 )
 if [[ $level == test || $level == lint || $level == bench ]]; then
-  packages+=(libgtest-dev)
+  packages+=(libgl1 libgtest-dev)  # The first is for OpenCV, which oracles import.
   # Ubuntu's Chromium is a snap. Without a browser, the tests that open reports are skipped.
   if grep -qx ID=debian /etc/os-release; then packages+=(chromium); fi
 fi

@@ -13,6 +13,7 @@ Option = dict[str, Any]
 
 HEAD = '''"""One function for each command, generated from the commands' own descriptions of their options."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from ._invoke import command
@@ -24,6 +25,7 @@ SHARED: list[Option] = [
     {"name": "quiet", "help": "Show no progress", "default": False, "takes": ""},
 ]
 BY_NAME = {"features": "Features", "labels": "Labels", "against": "Model | Features"}
+LISTS = {"NAME=DATA": "Mapping[str, Data] | Values", "MODEL,...": "Iterable[Model] | str"}
 BY_PLACEHOLDER = {"MODEL": "Model", "DATA": "Data", "FILE": "Path", "DIR": "Path"}
 
 
@@ -31,7 +33,7 @@ def parameter(option: Option) -> str:
     default = option["default"]
     kind = BY_NAME.get(option["name"]) or BY_PLACEHOLDER.get(option["takes"]) or type(default).__name__
     if isinstance(default, list):
-        kind, default = "Values", tuple(default)
+        kind, default = LISTS.get(option["takes"], "Values"), tuple(default)
     elif option.get("choices"):
         kind = f"Literal{option['choices']}"
     if option.get("is_required"):

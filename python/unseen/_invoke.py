@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import json
 import os
 import sys
@@ -63,13 +64,20 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
     """Gives what stands for `value` among the options: for an object, the name that it was handed over under."""
 
     def added(add: Callable[[str, Any], None], title: str, live: Any) -> str:
-        name = f"<{title} ({option})>" if f"<{title}>" in names else f"<{title}>"
+        further = (f"<{title} ({option}{f' {i}' if i > 1 else ''})>" for i in itertools.count(1))
+        name = next(name for name in itertools.chain([f"<{title}>"], further) if name not in names)
         names.append(name)
         add(name, live)
         return name
 
     if isinstance(value, str | os.PathLike):
         return os.path.expanduser(value) if takes in ("MODEL", "DATA", "FILE", "DIR") else value  # noqa: PTH111
+    if takes == "NAME=DATA" and isinstance(value, Mapping):
+        return [
+            f"{name}={os.fspath(_hand_over(invocation, option, 'DATA', data, names))}" for name, data in value.items()
+        ]
+    if takes == "MODEL,...":
+        return [_hand_over(invocation, option, "MODEL", model, names) for model in value]
     if takes == "MODEL" and isinstance(value, torch.nn.Module):
         adaptor = ModuleAdaptor(value)
         return added(invocation.add_model, adaptor.architecture, adaptor)

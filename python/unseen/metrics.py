@@ -1,4 +1,4 @@
-"""The metrics of `unseen.layers`, on your own arrays.
+"""The metrics of the commands, on your own arrays.
 
 `features` is a NumPy array or a torch tensor of [rows, width], which crosses without a copy if it is contiguous float32
 on the CPU. `labels` and `groups` hold one number or name for each row; a group is never split.
@@ -25,6 +25,7 @@ __all__ = [
     "Score",
     "cdnv",
     "cka",
+    "domain_gaps",
     "fit_probe",
     "intrinsic_dimension",
     "kmeans",
@@ -34,6 +35,7 @@ __all__ = [
     "nmi",
     "probe_accuracy",
     "rankme",
+    "tsne",
 ]
 
 T = TypeVar("T")
@@ -150,3 +152,14 @@ def intrinsic_dimension(features: Array) -> float:
 def cka(features: Array, others: Array, *, seed: int = 0) -> float:
     """Linear CKA, with the unbiased HSIC, between two sets of features of the same images."""
     return _call(core.cka, shareable(features), shareable(others), seed)
+
+
+def tsne(features: Array, *, perplexity: float = 30, seed: int = 0) -> np.ndarray[Any, Any]:
+    """Up to 20,000 rows laid out in a plane, as [rows, 2], so that neighbours stay near each other."""
+    points: np.ndarray[Any, Any] = _call(core.tsne, shareable(features), perplexity, seed)
+    return points
+
+
+def domain_gaps(accuracies: Array) -> list[float]:
+    """For each row of a matrix of accuracies, source by target: its own domain's, minus the mean of the others."""
+    return _call(core.domain_gaps, shareable(accuracies))

@@ -1,10 +1,12 @@
 #include "python/bindings.h"
 #include "unseen/core/format.h"
 #include "unseen/metrics/cka.h"
+#include "unseen/metrics/drift.h"
 #include "unseen/metrics/measures.h"
 #include "unseen/metrics/nmi.h"
 #include "unseen/metrics/probe.h"
 #include "unseen/metrics/separability.h"
+#include "unseen/metrics/tsne.h"
 
 namespace unseen::python {
 namespace {
@@ -84,6 +86,22 @@ double cka(const Array& first, const Array& second, uint64_t seed) {
   return linear_cka({a, b}, {available_cpus(), seed})[0][1].item<double>();
 }
 
+at::Tensor layout(const Array& features, double perplexity, uint64_t seed) {
+  const nb::gil_scoped_release released;
+  const at::Tensor x = as_matrix(features);
+  require_between("the number of rows", x.size(0), 2, most_tsne_rows);
+  if (!(perplexity >= 1)) throw Error("perplexity", sformat("it is {}", perplexity), "give 1 or more");
+  const OperatorThreads alone(1);
+  return tsne(x, perplexity, {available_cpus(), seed});
+}
+
+std::vector<double> gaps(const Array& accuracies) {
+  const at::Tensor matrix = as_tensor(accuracies).to(at::kCPU, at::kDouble);
+  if (matrix.dim() != 2 || matrix.size(0) != matrix.size(1) || matrix.size(0) < 2)
+    throw Error("", c10::str("the accuracies have shape ", matrix.sizes()), "give a square matrix, source by target");
+  return domain_gaps(matrix);
+}
+
 auto fit_probe(const Array& features, const Indices& classes) {
   const nb::gil_scoped_release released;
   const at::Tensor x = as_matrix(features);
@@ -100,6 +118,9 @@ void bind_metrics(nb::module_& module) {
       .def("kmeans", cluster, WithoutGil())
       .def("nmi", agreement, WithoutGil())
       .def("cka", cka, WithoutGil())
+      .def("tsne", [](const Array& features, double perplexity,
+                      uint64_t seed) { return as_array(layout(features, perplexity, seed)); })
+      .def("domain_gaps", gaps, WithoutGil())
       .def("fit_probe", [](const Array& features, const Indices& classes) {
         const auto [weight, bias] = fit_probe(features, classes);
         return std::pair(as_array(weight), as_array(bias));

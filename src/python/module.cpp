@@ -22,7 +22,7 @@ std::string describe_commands() {
                          {"help", field.help},
                          {"default", defaults[field.name]},
                          {"choices", field.choices},
-                         {"takes", field.is_positional ? field.flag() : field.placeholder},
+                         {"takes", field.is_positional && field.placeholder.empty() ? field.flag() : field.placeholder},
                          {"is_positional", field.is_positional},
                          {"is_required", field.is_required}});
     }

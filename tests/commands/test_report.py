@@ -89,3 +89,12 @@ def test_evaluate_report(open_report):
     assert f"{result['accuracy']:.1%}" in page.inner_text(".highlights")
     widths = page.locator(".gallery img").evaluate_all("images => images.map(image => image.naturalWidth)")
     assert widths and all(widths)
+
+
+def test_shift_report(open_report):
+    page, result = open_report("shift", "--corruptions", "noise", "--severities", 5)
+    assert page.locator(".legend button").count() == 1 + len(result["shifts"])
+    assert page.locator(".gallery").first.locator("b").all_inner_texts() == [
+        "clean",
+        *(shift["name"] for shift in result["shifts"]),
+    ]

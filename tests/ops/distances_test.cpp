@@ -1,6 +1,7 @@
 #include "unseen/ops/distances.h"
 
 #include "support/helpers.h"
+#include "unseen/core/runtime.h"
 
 namespace unseen::ops {
 
@@ -17,6 +18,19 @@ TEST(Distances, SurviveFarFromTheOriginAtAnyBatchSize) {
         });
     EXPECT_EQ(visited, queries);
   }
+}
+
+TEST(RowBank, GivesTheSameBitsWhenIdleThreadsHelp) {
+  at::manual_seed(0);
+  const at::Tensor rows = at::randn({3000, 300});
+  const at::Tensor x = at::randn({101, 300});
+  const auto product = [&](int64_t threads) {
+    at::Tensor result;
+    Runtime{threads}.for_each(1, [&](int64_t) { result = RowBank(rows).dot(x); });
+    return result;
+  };
+  EXPECT_TRUE(product(3).equal(product(1)));
+  EXPECT_LT(relative_error(product(3), x.mm(rows.t())), 1e-5);
 }
 
 TEST(Distances, ConstantColumnsCentreToExactlyZero) {

@@ -82,7 +82,7 @@ CommandInfo cache_command() {
   return {.name = "cache",
           .summary = "Show or clear the features that are kept between runs",
           .example = "unseen cache --clear",
-          .runs_model = false,
+          .needs = Needs::nothing,
           .make = make_command<CacheCommand>};
 }
 

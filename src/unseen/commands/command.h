@@ -22,11 +22,14 @@ class Command {
   virtual Result run(Context& context) const = 0;
 };
 
+/// Which of the shared options a command takes.
+enum class Needs : uint8_t { nothing, threads, model };
+
 struct CommandInfo {
   std::string name;
   std::string summary;
   std::string example;
-  bool runs_model = true;
+  Needs needs = Needs::model;
   Strings files;  ///< The tables and charts that `--out DIR` may write. A command with none has no report.
   std::unique_ptr<Command> (*make)() = nullptr;
 };
@@ -41,6 +44,11 @@ const std::vector<CommandInfo>& commands();
 CommandInfo layers_command();
 CommandInfo features_command();
 CommandInfo evaluate_command();
+CommandInfo shift_command();
+CommandInfo corrupt_command();
+CommandInfo replicate_command();
+CommandInfo duplicates_command();
+CommandInfo sample_command();
 CommandInfo finetune_command();
 CommandInfo study_command();
 CommandInfo cut_command();

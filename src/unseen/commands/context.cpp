@@ -33,6 +33,13 @@ std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
   return open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed);
 }
 
+std::shared_ptr<Dataset> Context::further_dataset(const std::string& source, DataOptions options) const {
+  options.class_map_may_miss = true;
+  if (fs::is_directory(source) || folded(fs::path(source).extension().string()).starts_with(".np"))
+    options.root = options.path_column = options.label_column = options.group_column = "";
+  return dataset({.data = source, .data_options = options});
+}
+
 Checkpoint Context::checkpoint(const Inputs& inputs) const {
   if (!live.models.contains(inputs.model)) return {inputs.model, inputs.model_options, runtime.progress};
   return checkpoint_of(live.models.at(inputs.model), inputs.model_options, runtime);

@@ -39,6 +39,8 @@ struct Context {
   LiveObjects live;
 
   std::shared_ptr<Dataset> dataset(const Inputs& inputs) const;
+  /// The same for one of several data sets that share their options, of which it takes those that apply to it.
+  std::shared_ptr<Dataset> further_dataset(const std::string& source, DataOptions options) const;
   Checkpoint checkpoint(const Inputs& inputs) const;
   /// On the run's device.
   std::unique_ptr<NativeModel> load(const Checkpoint& checkpoint, const Surgery& surgery = {}) const;

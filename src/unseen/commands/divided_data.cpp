@@ -4,6 +4,7 @@
 
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
+#include "unseen/data/derived.h"
 #include "unseen/metrics/separability.h"
 
 namespace unseen {
@@ -109,10 +110,13 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   const Divider divider = {catalog, seed, notes};
 
   Indices train_rows = splits.train.empty() ? Indices() : rows_in(splits.train, false);
-  Indices seen_rows =
-      splits.test.empty() ? divider.take_fold(train_rows, trains ? 5 : 1) : rows_in({splits.test}, false);
+  Indices seen_rows = splits.test.empty() ? divider.take_fold(train_rows, !trains                  ? 1
+                                                                          : hold_out.tests_on_half ? 2
+                                                                                                   : 5)
+                                          : rows_in({splits.test}, false);
   if (splits.test.empty() && trains)
-    notes.emplace_back("There is no test split, so a fifth of the training images was kept for testing.");
+    notes.push_back(sformat("There is no test split, so {} of the training images was kept for testing.",
+                            hold_out.tests_on_half ? "half" : "a fifth"));
   if (!trains) train_rows.clear();
   Indices unseen_rows = rows_in(unseen_from_train ? splits.train : Strings(), true);
   const auto keep_apart = [&](Indices& rows) {
@@ -134,7 +138,7 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
     }
   }
 
-  const auto part = [&](const Indices& rows) { return rows.empty() ? nullptr : subset(*all, rows); };
+  const auto part = [&](const Indices& rows) { return rows.empty() ? nullptr : subset(all, rows); };
   // With no training, --per-class has only the scored images to limit.
   const int64_t asked = trains ? 0 : inputs.data_options.selection.per_class;
   const auto scored = [&](const Indices& rows) {

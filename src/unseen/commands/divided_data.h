@@ -15,6 +15,7 @@ struct HoldOut {
   int64_t test_per_class = 500;
   bool keep_best = false;
   bool as_trained = false;
+  bool tests_on_half = false;  ///< Where there is no test split, rather than on a fifth. No option sets it.
 
   void describe(Fields& fields);
 };

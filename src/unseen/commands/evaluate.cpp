@@ -7,9 +7,6 @@
 namespace unseen {
 namespace {
 
-std::string range_of(const Rate& rate) {
-  return sformat("{} to {}", percent(rate.interval.low), percent(rate.interval.high));
-}
 Json values_of(const Rate& rate) { return {{"accuracy", rate.value}, {"interval", rate.interval}}; }
 
 void add_accuracies(const Evaluation& evaluation, const Features& features, Result& result) {
@@ -19,7 +16,7 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
                  .columns = {{"", "measure"}, {"", "accuracy (95% interval)", Style::percent}}};
   const auto add = [&](const std::string& title, const Rate& rate) {
     table.rows.push_back({{title}, {rate.value, rate.interval}});
-    result.highlights.push_back({title, percent(rate.value), "95% interval " + range_of(rate)});
+    result.highlights.push_back({title, percent(rate.value), "95% interval " + rate.range()});
     return values_of(rate);
   };
 
@@ -27,7 +24,7 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
   result.values.update(add("top-1", top1));
   result.values["top5"] = outputs > 5 ? add("top-5", accuracy(evaluation.right(5), labels)) : Json();
   result.values["balanced"] = add("class-balanced", balanced_accuracy(evaluation.right(), labels));
-  result.verdict = sformat("Top-1 accuracy is {} (95% interval {}) on {}", percent(top1.value), range_of(top1),
+  result.verdict = sformat("Top-1 accuracy is {} (95% interval {}) on {}", percent(top1.value), top1.range(),
                            counted(labels.size(), "image"));
   result.values.update({{"outputs", outputs}, {"subset", nullptr}});
   if (labels.class_count > 1 && labels.class_count < outputs) {

@@ -24,9 +24,10 @@ const CommandInfo* find_command(const std::string& name) {
 }  // namespace
 
 const std::vector<CommandInfo>& commands() {
-  static const std::vector<CommandInfo> all = {layers_command(),   features_command(), evaluate_command(),
-                                               finetune_command(), study_command(),    cut_command(),
-                                               cache_command(),    list_command()};
+  static const std::vector<CommandInfo> all = {
+      layers_command(),    features_command(),   evaluate_command(), shift_command(),    corrupt_command(),
+      replicate_command(), duplicates_command(), sample_command(),   finetune_command(), study_command(),
+      cut_command(),       cache_command(),      list_command()};
   return all;
 }
 
@@ -35,8 +36,8 @@ Invocation::Invocation(const std::string& name) : info_(find_command(name)), com
     fields_.add("out", &out_, "Folder for result.json, CSV tables, SVG charts and report.html").shown_as("DIR");
   }
   command_->describe(fields_);
-  if (!info_->runs_model) return;
-  context_.pass.describe(fields_);
+  if (info_->needs == Needs::nothing) return;
+  if (info_->needs == Needs::model) context_.pass.describe(fields_);
   fields_.add("seed", &seed_, "Seed of every random choice");
   fields_.add("threads", &threads_, "By default, as many as there are CPUs to use").between(0, 1024);
 }
@@ -47,7 +48,7 @@ void Invocation::prepare(const ProgressSink& progress) {
   if (!out_.empty()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime = {threads_ > 0 ? threads_ : available_cpus(), static_cast<uint64_t>(seed_), progress};
   const PassOptions& pass = context_.pass;
-  if (info_->runs_model)
+  if (info_->needs == Needs::model)
     context_.runtime.device = open_device(pass.device == "auto" && pass.precision == "int8" ? "cpu" : pass.device);
   context_.out = out_;
 }

@@ -1,4 +1,5 @@
 #include "unseen/commands/command.h"
+#include "unseen/data/corruptions/corruption.h"
 #include "unseen/metrics/measures.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/models/architecture.h"
@@ -28,7 +29,14 @@ class ListCommand final : public Command {
       result.values["models"].push_back(
           {{"name", known.title}, {"library", known.library}, {"types", known.types}, {"example", known.example}});
     }
-    result.sections = {{.blocks = {indices, models}}};
+    std::map<std::string, Strings> groups;
+    for (const Corruption& corruption : corruptions()) {
+      groups[corruption.group].push_back(corruption.name);
+      result.values["corruptions"].push_back({{"name", corruption.name}, {"group", corruption.group}});
+    }
+    Table grouped = {.reach = Reach::everywhere, .columns = {{"", "group"}, {"", "corruptions"}}};
+    for (const auto& [group, names] : groups) grouped.rows.push_back({{group}, {joined(names, ", ")}});
+    result.sections = {{.blocks = {indices, grouped, models}}};
     return result;
   }
 };
@@ -37,8 +45,8 @@ class ListCommand final : public Command {
 
 CommandInfo list_command() {
   return {.name = "list",
-          .summary = "The supported architectures, indices and measures",
-          .runs_model = false,
+          .summary = "The supported architectures, indices, measures and corruptions",
+          .needs = Needs::nothing,
           .make = make_command<ListCommand>};
 }
 

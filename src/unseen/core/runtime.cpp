@@ -9,7 +9,9 @@
 #include <cmath>
 #include <fstream>
 #include <mutex>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "unseen/core/device.h"
 #include "unseen/core/interrupt.h"
@@ -21,6 +23,9 @@ namespace unseen {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// How many threads of this job's `for_each` have nothing to do.
+thread_local std::atomic<int64_t>* idle_threads = nullptr;
 
 /// The quota set on one cgroup folder, in CPUs, under version 2 or version 1.
 double cpu_quota(const fs::path& folder) {
@@ -64,8 +69,11 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
   std::mutex mutex;
   std::exception_ptr failure;
   int64_t failed_job = count;
-#pragma omp parallel num_threads(static_cast<int>(std::clamp<int64_t>(count, 1, threads)))
+  const int64_t team = std::clamp<int64_t>(count, 1, threads);
+  std::atomic<int64_t> idle = threads - team;
+#pragma omp parallel num_threads(static_cast<int>(team))
   {
+    std::atomic<int64_t>* const outer_idle = std::exchange(idle_threads, &idle);
     const OperatorThreads alone(1);
     const c10::NoGradGuard no_grad;
     const c10::Device outer_device = std::exchange(statistics_device, device);
@@ -86,8 +94,23 @@ void Runtime::for_each(int64_t count, const std::function<void(int64_t)>& job) c
       }
     }
     statistics_device = outer_device;
+    idle_threads = outer_idle;
+    ++idle;
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void with_idle_threads(int64_t most, const std::function<void(int64_t, int64_t)>& part) {
+  if (idle_threads == nullptr || most < 2) return part(0, 1);
+  const int64_t idle = idle_threads->exchange(0);
+  const int64_t parts = std::min(most, idle + 1);
+  *idle_threads += idle - (parts - 1);
+  {
+    std::vector<std::jthread> helpers;
+    for (int64_t i = 1; i < parts; ++i) helpers.emplace_back(part, i, parts);
+    part(0, parts);
+  }
+  *idle_threads += parts - 1;
 }
 
 }  // namespace unseen

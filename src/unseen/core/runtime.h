@@ -40,4 +40,8 @@ struct Runtime {
   void for_each(int64_t count, const std::function<void(int64_t)>& job) const;
 };
 
+/// Inside a job, runs `part(i, parts)` for each i at once, on this thread and on as many others, up to `most` in all,
+/// as have run out of jobs. The outcome must not depend on `parts`, and a part must neither throw nor use tensors.
+void with_idle_threads(int64_t most, const std::function<void(int64_t part, int64_t parts)>& part);
+
 }  // namespace unseen

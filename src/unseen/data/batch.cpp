@@ -45,9 +45,9 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
       if (!loaded) continue;
       Sample& sample = *loaded;
       at::Tensor& image = sample.tensors.at("image");
-      const bool waits = !device.is_cpu() && !framing && suits_device(image);
+      const bool waits = !device.is_cpu() && !framing && !sample.is_framed && suits_device(image);
       if (waits) recipe.resized({image.size(0), image.size(1)});  // For its errors.
-      if (!waits) image = framing ? framing(sample) : recipe.frame(image);
+      if (!waits && !sample.is_framed) image = framing ? framing(sample) : recipe.frame(image);
       is_framed.push_back(!waits);
       for (const auto& [name, tensor] : sample.tensors) columns[name].push_back(tensor);
       batch.rows.push_back(row);

@@ -1,11 +1,15 @@
 #pragma once
 
 #include "unseen/data/listing.h"
+#include "unseen/formats/table.h"
 
 /// How people name the columns of a table of images, and how they spell its labels.
 namespace unseen {
 
-constexpr size_t absent = SIZE_MAX;
+// What such columns are called, the likeliest name first.
+inline const Strings path_names =
+    split("path,filepath,imagepath,imgpath,filename,file,imagefile,image,img,imagename", ',');
+inline const Strings label_column_names = split("label,class,classname,labels,category,target", ',');
 
 struct Columns {
   size_t path = 0;
@@ -17,9 +21,6 @@ struct Columns {
 };
 
 Columns find_columns(const Strings& header, const DataOptions& options);
-
-/// Spreadsheets and pandas write the number 3 as "3.0", and NumPy as "3.000e+00".
-std::string whole_number_or_text(const std::string& cell);
 
 /// Gives "Cat" and "cat" the commoner spelling. Single letters stay apart: in a set of characters, case is the class.
 void unify_spellings(Listing& listing);

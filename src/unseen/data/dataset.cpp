@@ -37,29 +37,6 @@ class ListedDataset final : public Dataset {
   Listing listing_;
 };
 
-class Subset final : public Dataset {
- public:
-  Subset(Catalog catalog, const Dataset& whole, Indices rows)
-      : Dataset(std::move(catalog)), whole_(whole), rows_(std::move(rows)) {}
-
-  Sample load(int64_t index) const override {
-    Sample sample = whole_.load(rows_[index]);
-    sample.index = index;
-    return sample;
-  }
-
-  std::optional<Sample> load_unless(int64_t index, const IsKnown& is_known) const override {
-    std::optional<Sample> sample =
-        whole_.load_unless(rows_[index], [&](int64_t, const std::string& digest) { return is_known(index, digest); });
-    if (sample) sample->index = index;
-    return sample;
-  }
-
- private:
-  const Dataset& whole_;
-  Indices rows_;
-};
-
 Listing list_source(const fs::path& source, const DataOptions& options) {
   if (!fs::exists(source)) {
     throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an array file");
@@ -105,7 +82,8 @@ Strings keep_splits(Listing& listing, const std::string& source, const Strings& 
   return chosen;
 }
 
-void rename_classes(Listing& listing, const fs::path& file) {
+/// False if the map names none of the classes.
+bool rename_classes(Listing& listing, const fs::path& file, bool may_miss) {
   std::set<std::string> labels;
   for (const Entry& entry : listing.entries) labels.insert(entry.label);
   std::map<std::string, std::string> by_folded;
@@ -123,6 +101,7 @@ void rename_classes(Listing& listing, const fs::path& file) {
     }
   }
   if (renamed.empty()) {
+    if (may_miss) return false;
     throw Error(file, "no row starts with a class of the data",
                 "write one row per class: its present name, a comma, its new name. The classes are " +
                     listed({labels.begin(), labels.end()}));
@@ -137,6 +116,7 @@ void rename_classes(Listing& listing, const fs::path& file) {
     listing.notes.push_back(
         sformat("Not in the class map, and so not renamed: {}.", listed({labels.begin(), labels.end()})));
   }
+  return true;
 }
 
 ReadyInputs inspect_inputs(const Listing& listing, const std::string& source) {
@@ -222,12 +202,6 @@ std::string find_split(const Strings& present, const std::string& typed, const s
                                     (option == "--split" ? ", all" : ""));
 }
 
-std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows) {
-  Catalog catalog = whole.catalog().subset(rows);
-  catalog.skipped.clear();
-  return std::make_unique<Subset>(std::move(catalog), whole, std::move(rows));
-}
-
 void DataOptions::describe(Fields& fields) {
   fields.add("split", &split, "Splits to use, or 'all'; by default test, else val, else train");
   selection.describe(fields);
@@ -251,9 +225,10 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
                 "array file itself");
   }
   const Strings splits = keep_splits(listing, source, options.split);
-  if (!options.class_map.empty()) rename_classes(listing, options.class_map);
+  const bool is_renamed =
+      !options.class_map.empty() && rename_classes(listing, options.class_map, options.class_map_may_miss);
   Catalog catalog = number(listing);
-  if (!options.class_map.empty()) catalog.serial_classes = 0;  // The user has said what the numbers mean.
+  if (is_renamed) catalog.serial_classes = 0;  // The user has said what the numbers mean.
   catalog.source = source;
   catalog.split = joined(splits, ",");
   const Indices rows = options.selection.rows(catalog, seed);

@@ -13,8 +13,9 @@ namespace unseen {
 struct Sample {
   int64_t index = 0;
   std::string name;
-  NamedTensors tensors;  ///< "image" is [height, width, 3], 8-bit RGB.
-  Strings changes;       ///< See Image::changes.
+  NamedTensors tensors;    ///< "image" is [height, width, 3], 8-bit RGB.
+  Strings changes;         ///< See Image::changes.
+  bool is_framed = false;  ///< The image has the size of the network's input, and must not be cropped again.
 };
 
 /// Told the digest of a sample's content, says whether the caller can do without the sample.
@@ -47,15 +48,13 @@ struct DataOptions {
   std::string label_column;
   std::string group_column;
   bool no_exif = false;
+  bool class_map_may_miss = false;  ///< The map serves several data sets. No option sets it.
 
   void describe(Fields& fields);
 };
 
 /// `source` is a folder of classes or splits, a list file, or arrays (IDX, NumPy, CIFAR).
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed);
-
-/// Some rows of `whole`, in order. It must outlive the result, and what it skipped stays its own.
-std::unique_ptr<Dataset> subset(const Dataset& whole, Indices rows);
 
 /// Which of the `present` splits of `source` the user means by `typed`, in `option`.
 std::string find_split(const Strings& present, const std::string& typed, const std::string& source,

@@ -65,6 +65,17 @@ class Lookup {
   bool numeral_names_ = false;
 };
 
+/// Whether the data's class numbers merely count its own classes.
+bool counts_its_own(const Catalog& data, const HeadClasses& head) {
+  return data.serial_classes > 0 && std::ssize(head) > 2 * data.serial_classes;
+}
+
+/// Whether an unnamed head may have been trained on these numbered folders in the order of their text.
+bool has_doubtful_order(const Catalog& data, const Lookup& lookup) {
+  return data.classes_are_folders && data.serial_classes > 10 && data.classes.front().size() == 1 &&
+         lookup.names().empty();
+}
+
 }  // namespace
 
 HeadClasses imagenet_classes() {
@@ -102,11 +113,23 @@ std::string short_name(const HeadClasses& head, int64_t output) {
   return head[output].name.empty() ? std::to_string(output) : first_synonym(head[output].name);
 }
 
+std::vector<std::optional<ClassMatch>> find_matches(const Catalog& data, const HeadClasses& head) {
+  const Lookup lookup(head);
+  const bool takes_numbers = !counts_its_own(data, head) && !has_doubtful_order(data, lookup);
+  std::vector<std::optional<ClassMatch>> matches;
+  for (const std::string& name : data.classes) {
+    const auto [outputs, by] = lookup.find(name);
+    matches.emplace_back();
+    if (outputs.size() == 1 && (by != "number" || takes_numbers)) matches.back() = {outputs.front(), by};
+  }
+  return matches;
+}
+
 std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& head) {
   data.require_labels();
   const Lookup lookup(head);
   const bool is_unnamed = lookup.names().empty();
-  if (is_unnamed && data.classes_are_folders && data.serial_classes > 10 && data.classes.front().size() == 1) {
+  if (has_doubtful_order(data, lookup)) {
     throw Error(
         data.source,
         "the model does not name its outputs, and folder 10 may be output 10 or, as ImageFolder sorts, output 2",
@@ -126,7 +149,7 @@ std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& he
     }
     if (outputs.empty()) {
       unmatched.push_back(name);
-    } else if (by == "number" && data.serial_classes > 0 && std::ssize(head) > 2 * data.serial_classes) {
+    } else if (by == "number" && counts_its_own(data, head)) {
       throw Error(
           data.source,
           sformat("its {} class numbers are its own, counted from the start, and say nothing of the model's {} outputs",

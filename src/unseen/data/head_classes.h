@@ -33,4 +33,7 @@ struct ClassMatch {
 /// The output for each class of the data, never by position. Throws if any class fits no output, or several.
 std::vector<ClassMatch> match_classes(const Catalog& data, const HeadClasses& head);
 
+/// The same for each class that fits exactly one output, and nothing for the others.
+std::vector<std::optional<ClassMatch>> find_matches(const Catalog& data, const HeadClasses& head);
+
 }  // namespace unseen

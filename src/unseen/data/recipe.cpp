@@ -12,8 +12,6 @@ namespace unseen {
 
 namespace {
 
-Size size_of(const at::Tensor& pixels) { return {pixels.size(-3), pixels.size(-2)}; }
-
 at::Tensor resample(const at::Tensor& pixels, Size size, Filter filter) {
   if (size == size_of(pixels)) return pixels;
   if (pixels.dim() == 3) return resample(pixels.contiguous().unsqueeze(0), size, filter)[0];
@@ -92,6 +90,27 @@ at::Tensor Recipe::normalise(const at::Tensor& framed) const {
     for (size_t channel = 0; channel < 3; ++channel) out[pixel + channel] = values[channel][levels[pixel + channel]];
   }
   return result.permute({0, 3, 1, 2});
+}
+
+at::Tensor Recipe::picture_of(const at::Tensor& input) const {
+  const auto per_channel = [](const std::array<double, 3>& values) {
+    return to_tensor(std::vector(values.begin(), values.end()));
+  };
+  const at::Tensor levels = (input.cpu().permute({1, 2, 0}) * per_channel(deviation) + per_channel(mean)) / rescale;
+  return levels.round().clamp(0, 255).to(at::kByte).contiguous();
+}
+
+void Recipe::set_size(const Strings& typed) {
+  const int64_t resized = parse_integer(typed.front()).value_or(0);
+  const int64_t side = parse_integer(typed.back()).value_or(0);
+  if (typed.size() > 2 || side < 1 || resized < side || resized > largest_input_side) {
+    throw Error("--size", sformat("'{}' is not a size, or a size and a smaller crop", joined(typed, ",")),
+                sformat("give, say, 224 or 256,224; at most {}", largest_input_side));
+  }
+  input = {side, side};
+  crops = typed.size() == 2;
+  shorter_side = crops ? resized : 0;
+  squash = crops ? Size() : input;
 }
 
 std::string Recipe::describe() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "unseen/core/tensor.h"
+#include "unseen/core/text.h"
 
 namespace unseen {
 
@@ -17,6 +18,9 @@ struct Size {
   Size operator/(const Size& patch) const { return {height / patch.height, width / patch.width}; }
   bool operator==(const Size&) const = default;
 };
+
+/// Of [height, width, channels], or a batch of those.
+inline Size size_of(const at::Tensor& pixels) { return {pixels.size(-3), pixels.size(-2)}; }
 
 constexpr int64_t largest_input_side = 4096;
 
@@ -45,6 +49,12 @@ struct Recipe {
   at::Tensor frame(const at::Tensor& pixels) const;
   /// Framed images [batch, height, width, 3] as fp32 [batch, 3, height, width], stored channels last.
   at::Tensor normalise(const at::Tensor& framed) const;
+
+  /// The reverse, for one input: [3, height, width] in, 8-bit [height, width, 3] out.
+  at::Tensor picture_of(const at::Tensor& input) const;
+
+  /// Takes the resize and the crop from what was typed for --size: "224", or "256" and "224".
+  void set_size(const Strings& typed);
 
   /// "shorter side 256 (bicubic), centre crop 224 x 224, mean ..., std ..."
   std::string describe() const;

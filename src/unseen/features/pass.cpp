@@ -1,7 +1,6 @@
 #include "unseen/features/pass.h"
 
 #include "unseen/core/format.h"
-#include "unseen/features/precision_check.h"
 #include "unseen/features/sweep.h"
 
 namespace unseen {
@@ -74,39 +73,50 @@ void require_nothing_skipped(const Catalog& catalog, const PassOptions& options)
   }
 }
 
-Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
-                  const Runtime& runtime) {
+Pass::Pass(const Model& model, const Dataset& data, PassRequest request, PassOptions options, Runtime runtime)
+    : request_(std::move(request)),
+      options_(std::move(options)),
+      runtime_(std::move(runtime)),
+      extract_{&model, request_.layers} {
   const ModelInfo& info = model.info();
-  const Catalog& catalog = data.catalog();
-  require_nothing_skipped(catalog, options);
-  info.require_fit(catalog);
-  if (info.mixes_images && options.batch_for(info) > 1) {
+  require_nothing_skipped(data.catalog(), options_);
+  info.require_fit(data.catalog());
+  if (info.mixes_images && options_.batch_for(info) > 1) {
     throw Error(info.name, "its output for one image depends on the others in its batch, even in evaluation mode",
                 "give its batch norms running statistics, or run each image alone with batch_size=1");
   }
-  Extractor extract = {&model, request.layers};
-  const bool with_logits = request.logits && !info.classes.empty();
-  if (with_logits) extract.outputs.push_back(logits_of(info));
-  int64_t bytes = 0;
-  for (const PooledLayer& output : extract.outputs) bytes += catalog.size() * output.info().width * element;
-  const std::vector<at::Tensor> store = allocate(extract, catalog.size(), /*on_disk=*/bytes > request.memory_budget);
-  const bool caches = !options.no_cache && !request.is_transient && !request.framing;
-  const std::unique_ptr<FeatureCache> cache = caches ? FeatureCache::open(extract, runtime) : nullptr;
-  PrecisionChoice choice = choose_precision(options.precision, extract, data, runtime, cache.get());
+  if (request_.logits && !info.classes.empty()) extract_.outputs.push_back(logits_of(info));
+  if (!options_.no_cache && !request_.is_transient && !request_.framing)
+    cache_ = FeatureCache::open(extract_, runtime_);
+  choice_ = choose_precision(options_.precision, extract_, data, runtime_, cache_.get());
+}
 
-  Sweep sweep = {extract,
+Features Pass::run(const Dataset& data, const std::string& name) const {
+  const ModelInfo& info = extract_.model->info();
+  const Catalog& catalog = data.catalog();
+  require_nothing_skipped(catalog, options_);
+  info.require_fit(catalog);
+  int64_t bytes = 0;
+  for (const PooledLayer& output : extract_.outputs) bytes += catalog.size() * output.info().width * element;
+  const std::vector<at::Tensor> store = allocate(extract_, catalog.size(), /*on_disk=*/bytes > request_.memory_budget);
+  PrecisionChoice choice = choice_;
+
+  const std::string usual_task =
+      sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes)));
+  Sweep sweep = {extract_,
                  data,
-                 runtime,
-                 cache.get(),
-                 options.batch_for(info),
-                 options.strict,
-                 request.framing,
-                 sformat("Running {} ({} of features)", info.name, byte_size(static_cast<double>(bytes)))};
+                 runtime_,
+                 cache_.get(),
+                 options_.batch_for(info),
+                 options_.strict,
+                 request_.framing,
+                 name.empty() ? usual_task : sformat("Running {} on {}", info.name, name)};
+  sweep.purpose += name;
   const auto keep = [&](const Indices& rows, const std::vector<at::Tensor>& vectors) {
     const Strings names = gathered(catalog.names, rows);
     const at::Tensor places = to_tensor(rows);
     for (size_t i = 0; i < vectors.size(); ++i) {
-      require_finite(vectors[i], extract.outputs[i].info().name, names);
+      require_finite(vectors[i], extract_.outputs[i].info().name, names);
       store[i].index_copy_(0, places, vectors[i]);
     }
   };
@@ -118,7 +128,7 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
                 skipped[0].remedy);
   }
 
-  if (request.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {
+  if (request_.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {
     Indices close = kept;
     std::erase_if(close, [&](int64_t row) {
       const std::vector<double> top = to_vector<double>(std::get<0>(store.back()[row].topk(2)));
@@ -130,24 +140,29 @@ Features run_pass(const Model& model, const Dataset& data, const PassRequest& re
   }
 
   info.require_unchanged();
-  Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request, choice)};
+  Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request_, choice)};
   features.catalog.skipped = skipped;
   features.cached = cached;
-  if (cache) features.cache_trouble = cache->trouble();
+  if (cache_) features.cache_trouble = cache_->trouble();
   Strings& notes = features.catalog.notes;
   for (const auto& [change, count] : changes) notes.push_back(sformat("{}: {}.", counted(count, "image"), change));
-  if (options.precision == "int8" && choice.arithmetic.int8.none())
+  if (options_.precision == "int8" && choice.arithmetic.int8.none())
     notes.push_back(sformat("Run in {}, not int8: {}.", choice.arithmetic.name(), choice.reason));
   Strings lost = catalog.classes;
-  std::erase_if(lost, [&](const std::string& name) { return contains(features.catalog.classes, name); });
+  std::erase_if(lost, [&](const std::string& label) { return contains(features.catalog.classes, label); });
   if (!lost.empty()) notes.push_back(sformat("Left out for having no usable image: {}.", listed(lost, 20)));
-  for (size_t i = 0; i < request.layers.size(); ++i) {
-    const LayerInfo& layer = request.layers[i].info();
+  for (size_t i = 0; i < request_.layers.size(); ++i) {
+    const LayerInfo& layer = request_.layers[i].info();
     const double share = static_cast<double>(layer.cost) / static_cast<double>(std::max<int64_t>(info.cost, 1));
     features.layers.push_back({layer.name, layer.description, share, compact(store[i], kept)});
   }
-  if (with_logits) features.logits = compact(store.back(), kept);
+  if (extract_.outputs.size() > request_.layers.size()) features.logits = compact(store.back(), kept);
   return features;
+}
+
+Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
+                  const Runtime& runtime) {
+  return Pass(model, data, request, options, runtime).run(data);
 }
 
 }  // namespace unseen

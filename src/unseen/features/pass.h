@@ -5,7 +5,7 @@
 #include "unseen/core/runtime.h"
 #include "unseen/data/batch.h"
 #include "unseen/features/features.h"
-#include "unseen/features/pooling.h"
+#include "unseen/features/precision_check.h"
 
 namespace unseen {
 
@@ -35,8 +35,26 @@ struct PassRequest {
 /// Under `strict`, throws for the first sample that was set aside when the data was listed.
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options);
 
-/// Runs the model once over the data. Each thread decodes a batch, runs it and pools it, so that neither images nor
-/// activations pile up.
+/// A model that is ready to be run over data sets, at one precision. It must outlive this.
+class Pass {
+ public:
+  /// The precision is checked on that data.
+  Pass(const Model& model, const Dataset& data, PassRequest request, PassOptions options, Runtime runtime);
+
+  /// Each thread decodes a batch, runs it and pools it, so that neither images nor activations pile up. One of many
+  /// sets has a `name`, which progress shows and under which its rows are cached apart.
+  Features run(const Dataset& data, const std::string& name = "") const;
+
+ private:
+  PassRequest request_;
+  PassOptions options_;
+  Runtime runtime_;
+  Extractor extract_;
+  std::unique_ptr<FeatureCache> cache_;
+  PrecisionChoice choice_;
+};
+
+/// Runs the model once over the data.
 Features run_pass(const Model& model, const Dataset& data, const PassRequest& request, const PassOptions& options,
                   const Runtime& runtime);
 

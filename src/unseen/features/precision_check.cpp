@@ -166,7 +166,7 @@ PrecisionChoice choose_precision(const std::string& asked, const Extractor& extr
   }
   if (asked == "bf16") return {{Precision::bf16}, "as asked, unchecked"};
   // Int8 comes nearer to the limit, so its errors must be known better.
-  const Check check({.extract = extract, .data = data, .runtime = runtime, .cache = cache, .is_check = true},
+  const Check check({.extract = extract, .data = data, .runtime = runtime, .cache = cache, .purpose = "check"},
                     /*images=*/is_int8 ? 8 : 4);
   if (!check.has_images()) return {{}, sformat("too few images for {} to pay", is_int8 ? "int8" : "bf16")};
   return is_int8 ? check_int8(check, has_bf16 ? Precision::bf16 : Precision::fp32) : check_bf16(check);

@@ -8,7 +8,7 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
   const int64_t total = std::ssize(rows);
   if (total == 0) return {};
   std::optional<Shelf> shelf;
-  if (cache != nullptr) shelf.emplace(*cache, arithmetic, is_check ? "check" : "pass");
+  if (cache != nullptr) shelf.emplace(*cache, arithmetic, purpose);
   const Extractor& network = cache != nullptr ? cache->extractor() : extract;
 
   const ModelInfo& model = extract.model->info();

@@ -18,8 +18,9 @@ struct Sweep {
   int64_t batch_size = 1;
   bool strict = false;
   Framing framing;
-  std::string task;       ///< Progress is shown under this name, if there is one.
-  bool is_check = false;  ///< The precision check's rows are cached apart, so that they never stand in for a pass's.
+  std::string task;  ///< Progress is shown under this name, if there is one.
+  /// Rows are cached apart by this, so that the precision check's never stand in for a pass's.
+  std::string purpose = "pass";
 
   struct Outcome {
     Indices kept;

@@ -58,6 +58,22 @@ at::Tensor turn_upright(at::Tensor pixels, int orientation) {
   return pixels;
 }
 
+/// `save` is given the image, and where to put its bytes and their number.
+template <class Save>
+std::string encode(const at::Tensor& pixels, Save save) {
+  start_vips();
+  const at::Tensor plain = pixels.contiguous();
+  const Owned<VipsImage> image(
+      vips_image_new_from_memory(plain.data_ptr(), plain.nbytes(), static_cast<int>(plain.size(1)),
+                                 static_cast<int>(plain.size(0)), 3, VIPS_FORMAT_UCHAR),
+      g_object_unref);
+  void* bytes = nullptr;
+  size_t size = 0;
+  if (!image || save(image.get(), &bytes, &size) != 0) throw std::runtime_error(vips_error_buffer());
+  const std::unique_ptr<void, decltype(&g_free)> owner(bytes, g_free);
+  return {static_cast<const char*>(bytes), size};
+}
+
 }  // namespace
 
 bool has_image_extension(std::string_view name) {
@@ -133,20 +149,16 @@ Image StoredImage::decode() const {
   return image;
 }
 
-std::string encode_jpeg(const at::Tensor& pixels) {
-  start_vips();
-  const at::Tensor plain = pixels.contiguous();
-  const Owned<VipsImage> image(
-      vips_image_new_from_memory(plain.data_ptr(), plain.nbytes(), static_cast<int>(plain.size(1)),
-                                 static_cast<int>(plain.size(0)), 3, VIPS_FORMAT_UCHAR),
-      g_object_unref);
-  void* bytes = nullptr;
-  size_t size = 0;
-  if (!image || vips_jpegsave_buffer(image.get(), &bytes, &size, "Q", 85, nullptr) != 0) {
-    throw std::runtime_error(vips_error_buffer());
-  }
-  const std::unique_ptr<void, decltype(&g_free)> owner(bytes, g_free);
-  return {static_cast<const char*>(bytes), size};
+std::string encode_jpeg(const at::Tensor& pixels, int quality) {
+  return encode(pixels, [=](VipsImage* image, void** bytes, size_t* size) {
+    return vips_jpegsave_buffer(image, bytes, size, "Q", quality, "strip", true, nullptr);
+  });
+}
+
+std::string encode_png(const at::Tensor& pixels) {
+  return encode(pixels, [](VipsImage* image, void** bytes, size_t* size) {
+    return vips_pngsave_buffer(image, bytes, size, "compression", 1, "strip", true, nullptr);
+  });
 }
 
 }  // namespace unseen

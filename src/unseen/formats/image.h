@@ -37,6 +37,7 @@ StoredImage read_image(const fs::path& path, bool upright);
 inline at::Tensor (*decode_bitmap)(std::string_view bytes) = nullptr;
 
 /// `pixels` is [height, width, 3].
-std::string encode_jpeg(const at::Tensor& pixels);
+std::string encode_jpeg(const at::Tensor& pixels, int quality = 85);
+std::string encode_png(const at::Tensor& pixels);
 
 }  // namespace unseen

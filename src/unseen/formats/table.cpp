@@ -2,6 +2,8 @@
 
 #include <glib.h>
 
+#include <cmath>
+
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -90,6 +92,28 @@ std::string read_text(const fs::path& path) {
     if (rest.substr(i, 2) != "\r\n") text += rest[i] == '\r' ? '\n' : rest[i];
   }
   return text + '\n';
+}
+
+size_t find_column(const Strings& header, const Strings& names) {
+  const auto key = [](const std::string& name) {
+    std::string plain = folded(name);
+    std::erase_if(plain, [](char letter) { return contains(std::string_view(" #%@.()[]"), letter); });
+    return plain;
+  };
+  for (const std::string& name : names) {
+    const auto cell = std::ranges::find(header, key(name), key);
+    if (cell != header.end()) return cell - header.begin();
+  }
+  return absent;
+}
+
+std::string whole_number_or_text(const std::string& cell) {
+  if (const std::optional<double> number = parse_number(cell);
+      number && *number == std::floor(*number) && cell.find("00e+") != std::string::npos)
+    return sformat("{:.0f}", *number);
+  const size_t point = cell.find('.');
+  const bool whole = point != std::string::npos && cell.find_first_not_of('0', point + 1) == std::string::npos;
+  return whole && parse_integer(cell.substr(0, point)) ? cell.substr(0, point) : cell;
 }
 
 TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers) {

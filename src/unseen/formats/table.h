@@ -33,4 +33,13 @@ using RowTest = std::function<bool(const Strings& cells)>;
 /// else the last space of each line.
 TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers);
 
+constexpr size_t absent = SIZE_MAX;
+
+/// The column with the first of those names that the header has, whatever their letter case and punctuation; or
+/// `absent`.
+size_t find_column(const Strings& header, const Strings& names);
+
+/// Spreadsheets and pandas write the number 3 as "3.0", and NumPy as "3.000e+00".
+std::string whole_number_or_text(const std::string& cell);
+
 }  // namespace unseen

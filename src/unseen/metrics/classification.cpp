@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "unseen/core/format.h"
+
 namespace unseen {
 namespace {
 
@@ -9,6 +11,8 @@ namespace {
 Interval hull(const Interval& a, const Interval& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 }  // namespace
+
+std::string Rate::range() const { return sformat("{} to {}", percent(interval.low), percent(interval.high)); }
 
 std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, const Indices& allowed) {
   std::vector<Prediction> predictions;
@@ -38,6 +42,30 @@ Rate accuracy(const std::vector<double>& right, const Labels& labels) {
   const auto count = static_cast<double>(labels.size());
   const Interval exact = clopper_pearson(std::round(share.value * count), count);
   return {share.value, labels.group_count == labels.size() ? exact : hull(exact, confidence_interval(share, labels))};
+}
+
+Rate difference(const Rate& a, const Rate& b, double correlation) {
+  const auto reach = [&](double x, double y) {
+    return std::sqrt(std::max(x * x - 2 * correlation * x * y + y * y, 0.0));
+  };
+  const double gap = a.value - b.value;
+  return {gap,
+          {gap - reach(a.value - a.interval.low, b.interval.high - b.value),
+           gap + reach(a.interval.high - a.value, b.value - b.interval.low)}};
+}
+
+Rate paired_difference(const std::vector<double>& a, const std::vector<double>& b, const Labels& labels) {
+  const auto variance = [&](const std::vector<double>& scores) {
+    return sampling_variance(mean_of(scores).influence, labels);
+  };
+  std::vector<double> changes(a.size());
+  std::ranges::transform(a, b, changes.begin(), std::minus());
+  const double scale = std::sqrt(variance(a) * variance(b));
+  const double covariance = (variance(a) + variance(b) - variance(changes)) / 2;
+  // Newcombe's continuity correction, without which answers that all agree would leave the interval no width.
+  const auto units = static_cast<double>(labels.group_count);
+  const double corrected = std::max(covariance - 0.5 / (units * std::max(units - 1, 1.0)), std::min(covariance, 0.0));
+  return difference(accuracy(a, labels), accuracy(b, labels), scale > 0 ? corrected / scale : 0);
 }
 
 Rate balanced_accuracy(const std::vector<double>& right, const Labels& labels) {

@@ -23,10 +23,19 @@ std::vector<double> right_within(const std::vector<Prediction>& predictions, int
 struct Rate {
   double value = 0;
   Interval interval;
+
+  /// "81.2% to 86.0%"
+  std::string range() const;
 };
 
 /// The share of rows that are `right` (0 or 1), with the Clopper-Pearson interval; widened if rows share groups.
 Rate accuracy(const std::vector<double>& right, const Labels& labels);
+
+/// `a` minus `b`, which may be negative, from their own intervals (Newcombe 1998). `correlation` is that of their
+/// errors.
+Rate difference(const Rate& a, const Rate& b, double correlation = 0);
+/// The same for two accuracies on the same rows.
+Rate paired_difference(const std::vector<double>& a, const std::vector<double>& b, const Labels& labels);
 
 /// The mean over classes of each one's accuracy.
 Rate balanced_accuracy(const std::vector<double>& right, const Labels& labels);

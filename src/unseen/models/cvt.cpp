@@ -6,6 +6,7 @@
 #include "unseen/models/blocks.h"
 #include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
+#include "unseen/models/watched.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
 
@@ -49,7 +50,7 @@ Stages::Step load_attention(const Weights& block, const StageShape& shape, doubl
        value = load_projection(w, "value", shape, shape.key_value),
        project = (block / "attention.output.dense").linear(shape.width, shape.width).dropped_at(drop_rate),
        options](const at::Tensor& x) {
-        const at::Tensor normed = norm(x);
+        const at::Tensor normed = watched(norm(x));
         return project(ops::attention(query(normed), key(normed), value(normed), options), /*residual=*/x);
       };
 }

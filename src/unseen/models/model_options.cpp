@@ -37,18 +37,7 @@ void ModelOptions::describe(Fields& fields) {
 }
 
 Recipe ModelOptions::applied_to(Recipe recipe) const {
-  if (!size.empty()) {
-    const int64_t resized = parse_integer(size.front()).value_or(0);
-    const int64_t side = parse_integer(size.back()).value_or(0);
-    if (size.size() > 2 || side < 1 || resized < side || resized > largest_input_side) {
-      throw Error("--size", sformat("'{}' is not a size, or a size and a smaller crop", joined(size, ",")),
-                  sformat("give, say, 224 or 256,224; at most {}", largest_input_side));
-    }
-    recipe.input = {side, side};
-    recipe.crops = size.size() == 2;
-    recipe.shorter_side = recipe.crops ? resized : 0;
-    recipe.squash = recipe.crops ? Size() : recipe.input;
-  }
+  if (!size.empty()) recipe.set_size(size);
   if (!mean.empty()) recipe.mean = parse_colour(mean, "--mean", 0);
   if (!deviation.empty()) recipe.deviation = parse_colour(deviation, "--std", 1e-6);
   if (filter != "auto") recipe.filter = filter == "bicubic" ? Filter::bicubic : Filter::bilinear;

@@ -5,6 +5,7 @@
 #include "unseen/models/blocks.h"
 #include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
+#include "unseen/models/watched.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
 
@@ -36,7 +37,7 @@ Stages::Step load_attention(const Weights& block, const StageShape& shape, doubl
           key_value = load_joined(w, {"key", "value"}, width, width, shape.qkv_bias),
           project = (block / "attention.output.dense").linear(width, width).dropped_at(drop_rate), reduce,
           heads = shape.heads](const at::Tensor& x) {
-    const at::Tensor normed = norm(x);
+    const at::Tensor normed = watched(norm(x));
     const std::vector<at::Tensor> parts = key_value(reduce(normed)).chunk(2, -1);
     return project(ops::attention(query(normed), parts[0], parts[1], {heads}), /*residual=*/x);
   };

@@ -55,7 +55,7 @@ at::Tensor Stages::forward(const at::Tensor& pixels, Taps& taps) const {
   at::Tensor x = pixels;
   for (const Link& link : std::span(chain_).first(chain_.size() - 1)) {
     x = link.step(x);
-    taps.offer(link.layer.name, x.slice(1, link.hidden_tokens));
+    taps.offer(link.layer.name, link.hidden_tokens > 0 ? x.slice(1, link.hidden_tokens) : x);
     if (taps.done()) return {};
   }
   const ops::PrecisionScope exact(ops::Precision::fp32);

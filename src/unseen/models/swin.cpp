@@ -5,6 +5,7 @@
 #include "unseen/models/blocks.h"
 #include "unseen/models/cutting.h"
 #include "unseen/models/stages.h"
+#include "unseen/models/watched.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
 
@@ -69,7 +70,8 @@ Stages::Step load_attention(const Config& config, const Weights& w, const Window
           return std::array{(windows.mask.to(x.device()) + by_head).contiguous(), windows.gather.to(x.device()),
                             windows.scatter.to(x.device())};
         });
-        const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(norm(x), {0, 0, 0, 1}) : norm(x);
+        const at::Tensor normed = watched(norm(x));
+        const at::Tensor tokens = windows.has_padding ? at::constant_pad_nd(normed, {0, 0, 0, 1}) : normed;
         const auto parts = qkv(tokens.index_select(1, gather).view({-1, windows.area, x.size(2)})).chunk(3, -1);
         const at::Tensor mixed = ops::attention(parts[0], parts[1], parts[2], {.heads = heads, .bias = bias});
         return project(mixed.reshape({x.size(0), -1, x.size(2)}).index_select(1, scatter),

@@ -5,6 +5,7 @@
 #include <ATen/ops/upsample_bicubic2d.h>
 
 #include "unseen/core/format.h"
+#include "unseen/models/watched.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
 
@@ -30,7 +31,7 @@ TransformerShape read_transformer_shape(const Config& config, Size input, int64_
 }
 
 at::Tensor TransformerBlock::operator()(const at::Tensor& x, int64_t heads, int64_t kept) const {
-  const std::vector<at::Tensor> parts = qkv(norm(x)).chunk(3, -1);
+  const std::vector<at::Tensor> parts = qkv(watched(norm(x))).chunk(3, -1);
   const at::Tensor mixed = ops::attention(first_tokens(parts[0], kept), parts[1], parts[2], {heads});
   return feed_forward(project(mixed, /*residual=*/first_tokens(x, kept)));
 }

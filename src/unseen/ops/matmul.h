@@ -15,6 +15,7 @@ class RowBank {
   at::Tensor dot(const at::Tensor& x) const;
 
  private:
+  int64_t count_;
   Product packed_;
   Affine on_device_;
 };

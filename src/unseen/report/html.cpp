@@ -32,7 +32,10 @@ std::string table_row(const Table& table, const std::vector<Cell>& cells) {
     html += sformat(
         R"(<td class="{} {}">{}{}</td>)", style == Style::text ? "text" : "number",
         std::array{"", "tied", "best"}[static_cast<size_t>(mark)], element("span", "value", show(cells[c], style)),
-        interval ? element("small", "", show(interval->low, style) + "–" + show(interval->high, style)) : "");
+        interval
+            ? element("small", "",
+                      show(interval->low, style) + (interval->low < 0 ? " to " : "–") + show(interval->high, style))
+            : "");
   }
   return html + "</tr>";
 }
@@ -61,6 +64,7 @@ std::string figure(const Chart& chart, std::string_view classes) {
 }
 
 std::string render(const LineChart& chart) { return figure(chart, ""); }
+std::string render(const PointChart& chart) { return figure(chart, ""); }
 std::string render(const Heatmap& chart) { return figure(chart, "wide natural"); }
 
 /// A large view of one panel, which report.js fills from the figure of all panels below it.
@@ -88,7 +92,7 @@ std::string render(const Scatter& chart) {
 }
 
 std::string render(const Gallery& gallery) {
-  std::string html = R"(<div class="gallery wide">)";
+  std::string html = sformat(R"(<div class="gallery wide{}">)", gallery.is_large ? " large" : "");
   for (const Gallery::Item& item : gallery.items) {
     html +=
         sformat(R"(<div class="card"><img alt="" src="{}">{})", jpeg_url(item.picture), element("b", "", item.title));

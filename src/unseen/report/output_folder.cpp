@@ -22,6 +22,7 @@ std::map<std::string, std::string> render_files(const Result& result) {
   result.for_each<LineChart>(add_chart);
   result.for_each<Heatmap>(add_chart);
   result.for_each<Scatter>(add_chart);
+  result.for_each<PointChart>(add_chart);
   return files;
 }
 

@@ -25,5 +25,6 @@ std::string render_html(const Result& result);
 std::string render_svg(const LineChart& chart);
 std::string render_svg(const Heatmap& chart);
 std::string render_svg(const Scatter& chart);
+std::string render_svg(const PointChart& chart);
 
 }  // namespace unseen

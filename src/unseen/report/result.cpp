@@ -1,5 +1,7 @@
 #include "unseen/report/result.h"
 
+#include <set>
+
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -9,6 +11,11 @@ Json Result::to_json() const {
   json.update(values);
   json.update({{"notes", notes}, {"ranks", 1}, {"run", run}});
   return json;
+}
+
+void Result::drop_repeated_notes() {
+  std::set<std::string> said;
+  std::erase_if(notes, [&](const std::string& note) { return !said.insert(note).second; });
 }
 
 void Result::complete() {
@@ -26,9 +33,12 @@ std::string show(const Json& value, Style style) {
     case Style::count:
       return with_commas(value);
     case Style::score:
+    case Style::real:
       return sformat("{:.3f}", value.get<double>());
     case Style::percent:
       return percent(value);
+    case Style::points:
+      return sformat("{:.1f}", 100 * value.get<double>());
     case Style::text:
       break;
   }

@@ -14,7 +14,8 @@
 
 namespace unseen {
 
-enum class Style : uint8_t { text, count, score, percent };
+/// A score runs from 0 to 1, and points are hundredths.
+enum class Style : uint8_t { text, count, score, percent, points, real };
 enum class Mark : uint8_t { none, tied, best };
 
 struct Column {
@@ -94,6 +95,25 @@ struct Scatter {
   int64_t first_shown = 0;
 };
 
+/// Points against two axes on one scale, with a fitted line.
+struct PointChart {
+  struct Point {
+    std::string label;
+    Cell x;
+    Cell y;
+    size_t kind = 0;  ///< Among `kinds`.
+  };
+  std::string id;
+  std::string title;
+  std::string caption;
+  std::string x_title;
+  std::string y_title;
+  Strings kinds;
+  std::vector<Point> points;
+  Series line;                                           ///< Its intervals make a band. The diagonal is drawn too.
+  std::function<double(double)> warp = std::identity();  ///< From a rate to its place along either axis.
+};
+
 struct Gallery {
   struct Item {
     at::Tensor picture;  ///< [height, width, 3]
@@ -101,9 +121,10 @@ struct Gallery {
     Strings lines;
   };
   std::vector<Item> items;
+  bool is_large = false;
 };
 
-using Block = std::variant<Table, LineChart, Heatmap, Scatter, Gallery>;
+using Block = std::variant<Table, LineChart, Heatmap, Scatter, PointChart, Gallery>;
 
 struct Section {
   std::string title;
@@ -140,6 +161,7 @@ struct Result {
   std::function<void(const fs::path&)> save_alone;
 
   Json to_json() const;
+  void drop_repeated_notes();
   /// Makes the blocks that were left for later. To be called before a report is rendered.
   void complete();
 
@@ -153,6 +175,11 @@ struct Result {
     }
   }
 };
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
 
 /// A cell's value for people to read: "0.512", "87.5%", "1,200".
 std::string show(const Json& value, Style style);

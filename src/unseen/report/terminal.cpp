@@ -43,7 +43,7 @@ class Page {
         const std::string text = cell_text(rows[r][c], style);
         const std::string padding(width - display_width(text), ' ');
         const std::string styled = rows[r][c].mark == Mark::best ? bold(text) : text;
-        lines[r] += "  " + (style == Style::count || style == Style::percent ? padding + styled : styled + padding);
+        lines[r] += "  " + (style == Style::text || style == Style::score ? styled + padding : padding + styled);
       }
     }
     for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);

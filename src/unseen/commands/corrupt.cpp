@@ -1,0 +1,153 @@
+#include <mutex>
+
+#include "unseen/commands/command.h"
+#include "unseen/core/format.h"
+#include "unseen/core/interrupt.h"
+#include "unseen/data/corruptions/corruption.h"
+#include "unseen/data/derived.h"
+#include "unseen/data/image_names.h"
+
+namespace unseen {
+namespace {
+
+/// A file that is there already must hold these very bytes, which lets a run that was stopped go on.
+void write_once(const fs::path& path, const std::string& bytes) {
+  if (!fs::exists(fs::symlink_status(path))) return AtomicFile(path).commit_in_haste(bytes);
+  if (map_file(path).view() != bytes)
+    throw Error(path, "it exists, and holds another image", "choose another --out, or remove what is there");
+}
+
+void require_folder_names(const Catalog& catalog) {
+  for (const std::string& name : catalog.classes) {
+    if (name.starts_with('.') || contains(name, '/'))
+      throw Error(catalog.source, sformat("the class '{}' cannot be the name of a folder", name),
+                  "rename it with --class-map");
+  }
+}
+
+class CorruptCommand final : public Command {
+ public:
+  void describe(Fields& fields) override {
+    fields.add("data", &inputs_.data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR)")
+        .positional()
+        .required();
+    fields.add("out", &out_, "The folder for <corruption>/<severity>/<class>/").shown_as("DIR").required();
+    corruption_.describe(fields);
+    fields
+        .add(
+            "size", &size_,
+            "224 resizes to 224 x 224; 256,224 resizes, then crops, as is done by default to a larger image; or 'none'")
+        .shown_as("N[,N]");
+    inputs_.data_options.describe(fields);
+    fields.add("strict", &strict_, "Fail on an image that cannot be used, rather than skip it");
+  }
+
+  Result run(Context& context) const override {
+    const Framing framing = chosen_framing();
+    Inputs unselected = inputs_;
+    unselected.data_options.selection = {};
+    const SharedData whole = context.dataset(unselected);
+    const Indices rows = inputs_.data_options.selection.rows(whole->catalog(), context.runtime.seed);
+    const Strings names = gathered(plain_names(whole->catalog()), rows);
+    const SharedData data = rows_of(whole, rows);
+    const Catalog& catalog = data->catalog();
+    check(catalog);
+
+    const std::vector<Condition> conditions = corruption_.conditions();
+    std::vector<std::optional<Skipped>> faults(catalog.size());
+    std::map<std::string, int64_t> ways;
+    std::mutex mutex;
+    Progress progress(context.runtime.progress, {.task = "Corrupting", .unit = "image", .total = catalog.size()});
+    context.runtime.for_each(catalog.size(), [&](int64_t row) {
+      const std::string label = catalog.classes.empty() ? "" : catalog.classes[catalog.labels[row]];
+      at::Tensor image;
+      for (const Condition& condition : conditions) {
+        check_interrupt();
+        at::Tensor corrupted;
+        try {
+          if (!image.defined()) image = framing(data->load(row)).contiguous();
+          corrupted = condition.apply(image, context.runtime.seed, catalog.names[row]);
+        } catch (const Error& error) {
+          if (strict_)
+            throw Error(catalog.names[row], error.cause(), error.remedy() + "; without --strict it is skipped");
+          faults[row] = {catalog.names[row], error.cause(), error.remedy()};
+          return progress.advance();
+        }
+        const bool as_jpeg = corruption_.takes_jpeg(size_of(image));
+        write_once(fs::path(out_) / condition.name() / label / (names[row] + (as_jpeg ? ".jpg" : ".png")),
+                   as_jpeg ? encode_jpeg(corrupted) : encode_png(corrupted));
+      }
+      progress.advance();
+      const std::scoped_lock lock(mutex);
+      ++ways[sformat("{}'s strengths, as {}", is_tiny(size_of(image)) ? "CIFAR-C" : "ImageNet-C",
+                     corruption_.takes_jpeg(size_of(image)) ? "JPEG of quality 85" : "PNG")];
+    });
+
+    Features done = {
+        .catalog = catalog.subset(indices_where(catalog.size(), [&](int64_t row) { return !faults[row]; })),
+        .origin = {{"data", catalog.source}, {"split", catalog.split}}};
+    for (const std::optional<Skipped>& fault : faults) {
+      if (fault) done.catalog.skipped.push_back(*fault);
+    }
+    if (done.catalog.size() == 0) {
+      const Skipped& first = done.catalog.skipped.back();
+      throw Error(catalog.source, sformat("none of its images can be used; {}: {}", first.name, first.reason),
+                  first.remedy);
+    }
+    Result result = describe_features(done);
+    result.run.erase("cached");
+    if (size_.empty())
+      result.notes.emplace_back(
+          "An image over 256 on its shorter side was first resized to that and cropped to 224 x 224; --size none keeps "
+          "it whole.");
+    for (const auto& [way, count] : ways)
+      result.notes.push_back(sformat("{} corrupted with {}.", counted(count, "image"), way));
+    const int64_t files = done.catalog.size() * std::ssize(conditions);
+    result.values.update({{"folder", out_}, {"files", files}});
+    for (const Condition& condition : conditions) result.values["sets"].push_back(condition.name());
+    result.verdict =
+        sformat("{} in {} are in {}.", counted(files, "file"), counted(std::ssize(conditions), "set"), out_);
+    return result;
+  }
+
+ private:
+  Framing chosen_framing() const {
+    if (size_.empty()) return [](const Sample& sample) { return benchmark_view(sample.tensors.at("image")); };
+    if (size_.size() == 1 && folded(size_[0]) == "none")
+      return [](const Sample& sample) { return sample.tensors.at("image"); };
+    Recipe recipe = {.rounds_crop = true};
+    recipe.set_size(size_);
+    return [recipe](const Sample& sample) { return recipe.frame(sample.tensors.at("image")); };
+  }
+
+  void check(const Catalog& catalog) const {
+    require_nothing_skipped(catalog, {.strict = strict_});
+    require_folder_names(catalog);
+    require_writable(fs::path(out_) / "image");
+    if (catalog.inputs)
+      throw Error(catalog.source, "its images are normalised tensors, which cannot be corrupted",
+                  "give the images themselves, with no transform");
+    const fs::path within =
+        fs::weakly_canonical(fs::absolute(out_)).lexically_relative(fs::weakly_canonical(fs::absolute(catalog.source)));
+    if (fs::is_directory(catalog.source) && *within.begin() != "..")
+      throw Error(out_, "it is inside DATA, where the copies would pass for clean images", "choose another --out");
+  }
+
+  Inputs inputs_;
+  CorruptionOptions corruption_;
+  std::string out_;
+  Strings size_;
+  bool strict_ = false;
+};
+
+}  // namespace
+
+CommandInfo corrupt_command() {
+  return {.name = "corrupt",
+          .summary = "Write corrupted copies of images, in the layout of ImageNet-C",
+          .example = "unseen corrupt photos/ --out photos-c/ --corruptions all --severities 1,5",
+          .needs = Needs::threads,
+          .make = make_command<CorruptCommand>};
+}
+
+}  // namespace unseen

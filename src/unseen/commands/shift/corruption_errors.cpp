@@ -1,0 +1,205 @@
+#include "unseen/commands/shift/corruption_errors.h"
+
+#include <set>
+
+#include "unseen/commands/shift/report.h"
+#include "unseen/core/format.h"
+
+namespace unseen::shift {
+namespace {
+
+using Suite = std::vector<const Outcome*>;
+
+template <class Range, class Value>
+double mean_over(const Range& items, Value of) {
+  double sum = 0;
+  for (const auto& item : items) sum += of(item);
+  return sum / static_cast<double>(std::size(items));
+}
+
+/// One corruption over its severities.
+struct Errors {
+  const Corruption* corruption = nullptr;
+  Suite outcomes;
+  double error = 0;
+  double ce = NAN;
+  double relative_ce = NAN;
+};
+
+double ratio(double own, double baseline) { return baseline > 0 ? own / baseline : NAN; }
+Json if_finite(double value) { return std::isfinite(value) ? Json(value) : Json(); }
+
+std::vector<Errors> errors_of(const Outcomes& outcomes, const std::optional<Baseline>& baseline) {
+  std::vector<Errors> all;
+  for (const Corruption& corruption : corruptions()) {
+    Errors errors = {&corruption};
+    for (const Outcome& outcome : outcomes) {
+      if (outcome.condition.corruption == &corruption) errors.outcomes.push_back(&outcome);
+    }
+    if (errors.outcomes.empty()) continue;
+    errors.error = mean_over(errors.outcomes, [](const Outcome* outcome) { return 1 - outcome->gap.shifted.value; });
+    if (baseline) {
+      const double theirs = baseline->errors.at(corruption.name);
+      errors.ce = ratio(errors.error, theirs);
+      errors.relative_ce =
+          ratio(mean_over(errors.outcomes, [](const Outcome* outcome) { return outcome->gap.gap.value; }),
+                theirs - baseline->clean_error);
+    }
+    all.push_back(errors);
+  }
+  return all;
+}
+
+/// From each image's own mean error, if every set holds the same images.
+std::optional<Interval> mean_error_interval(const std::vector<Errors>& counted) {
+  const Outcome& first = *counted.front().outcomes.front();
+  std::vector<double> errors(first.right.size());
+  for (const Errors& corruption : counted) {
+    for (const Outcome* outcome : corruption.outcomes) {
+      if (errors.empty() || outcome->clean_rows != first.clean_rows) return std::nullopt;
+      for (size_t i = 0; i < errors.size(); ++i)
+        errors[i] += (1 - outcome->right[i]) / static_cast<double>(counted.size() * corruption.outcomes.size());
+    }
+  }
+  return confidence_interval(mean_of(errors), labels_of(first.clean->features.catalog).subset(first.clean_rows));
+}
+
+Section section_of(const std::vector<Errors>& all, bool has_baseline) {
+  std::set<int64_t> levels;
+  std::map<std::string, std::map<int64_t, Suite>> groups;
+  for (const Errors& errors : all) {
+    for (const Outcome* outcome : errors.outcomes) {
+      levels.insert(outcome->condition.severity);
+      groups[errors.corruption->group][outcome->condition.severity].push_back(outcome);
+    }
+  }
+  Table table = {.id = "corruptions",
+                 .title = "Accuracy at each severity",
+                 .reach = Reach::everywhere,
+                 .columns = {{"corruption", "corruption"}}};
+  for (const int64_t level : levels)
+    table.columns.push_back({sformat("accuracy_{}", level), std::to_string(level), Style::percent});
+  table.columns.push_back({"error", "mean error", Style::percent});
+  if (has_baseline)
+    table.columns.insert(table.columns.end(),
+                         {{"ce", "CE", Style::points}, {"relative_ce", "relative CE", Style::points}});
+  for (const Errors& errors : all) {
+    std::vector<Cell>& row = table.rows.emplace_back(1 + levels.size());
+    row[0] = {errors.corruption->name};
+    for (const Outcome* outcome : errors.outcomes)
+      row[1 + std::distance(levels.begin(), levels.find(outcome->condition.severity))] = {outcome->gap.shifted.value};
+    row.push_back({errors.error});
+    if (has_baseline) row.insert(row.end(), {Cell{if_finite(errors.ce)}, Cell{if_finite(errors.relative_ce)}});
+  }
+  LineChart chart = {
+      "severity", "Accuracy by severity", "The mean over each group of corruptions.", "severity", {"clean"}};
+  for (const int64_t level : levels) chart.ticks.push_back(std::to_string(level));
+  for (auto& [group, by_level] : groups) {
+    Series& series =
+        chart.series.emplace_back(group, std::vector<Cell>{{all.front().outcomes.front()->gap.clean.value}});
+    for (const int64_t level : levels)
+      series.points.push_back(
+          {if_finite(mean_over(by_level[level], [](const Outcome* outcome) { return outcome->gap.shifted.value; }))});
+  }
+  return {"Corruptions", "", {table, chart}};
+}
+
+}  // namespace
+
+Baseline::Baseline(const std::string& typed, const std::vector<Condition>& conditions, const Catalog& clean,
+                   bool is_imagenet) {
+  if (conditions.empty()) throw Error("--baseline", "no corruptions are run", "add --corruptions, or leave it out");
+  std::map<std::string, double> counts;
+  for (const Condition& condition : conditions) ++counts[condition.corruption->name];
+  if (folded(typed) == "alexnet") {
+    constexpr const char* instead = "give another model's result on the same images as the baseline";
+    if (!is_imagenet)
+      throw Error("--baseline", "AlexNet's errors are those of an ImageNet head on ImageNet's classes", instead);
+    if (conditions.size() != counts.size() * severities)
+      throw Error("--baseline", "AlexNet's errors are known only over all five severities",
+                  sformat("run them all, or {}", instead));
+    name = "AlexNet";
+    clean_error = alexnet_clean_error;
+    for (const Condition& condition : conditions)
+      errors[condition.corruption->name] = condition.corruption->alexnet_error;
+    return;
+  }
+  const fs::path file = fs::is_directory(typed) ? fs::path(typed) / "result.json" : fs::path(typed);
+  constexpr const char* remedy =
+      "give 'alexnet', or what `unseen shift --out` saved for the same data, corruptions and severities";
+  if (!fs::exists(file)) throw Error(file, "there is no such file", remedy);
+  const ParsedJson saved = parse_json_object(map_file(file).view(), file, remedy);
+  try {
+    if (saved.at("classes") != clean.classes) throw Error(file, "it is a result on other classes", remedy);
+    name = short_path(saved.at("run").at("model"));
+    const ParsedJson& shifts = saved.at("shifts");
+    for (const Condition& condition : conditions) {
+      const auto match =
+          std::ranges::find(shifts, condition.name(), [](const ParsedJson& shift) { return shift.value("name", ""); });
+      if (match == shifts.end()) throw Error(file, sformat("it has no result for {}", condition.name()), remedy);
+      errors[condition.corruption->name] +=
+          (1 - match->at("accuracy").get<double>()) / counts[condition.corruption->name];
+      clean_error += (1 - match->at("clean_accuracy").get<double>()) / static_cast<double>(conditions.size());
+    }
+    if (saved.at("samples") != clean.size())
+      notes.push_back(
+          sformat("The baseline was measured on {}, which are not just these.", counted(saved.at("samples"), "image")));
+  } catch (const ParsedJson::exception&) {
+    throw Error(file, "it is not a result of `unseen shift`", remedy);
+  }
+}
+
+void add_corruption_errors(const Outcomes& outcomes, const std::optional<Baseline>& baseline, Result& result) {
+  const std::vector<Errors> all = errors_of(outcomes, baseline);
+  if (all.empty()) return;
+  std::vector<Errors> scored = all;
+  std::erase_if(scored, [](const Errors& errors) { return !errors.corruption->is_benchmark(); });
+  const bool is_complete = scored.size() == 15 && std::ranges::all_of(scored, [](const Errors& errors) {
+                             return errors.outcomes.size() == severities;
+                           });
+  if (scored.empty()) scored = all;
+  const double error = mean_over(scored, std::mem_fn(&Errors::error));
+  const double mce = mean_over(scored, std::mem_fn(&Errors::ce));
+  const double relative_mce = mean_over(scored, std::mem_fn(&Errors::relative_ce));
+  const std::optional<Interval> interval = mean_error_interval(scored);
+  const bool is_generated = all.front().outcomes.front()->is_generated;
+
+  Json& values = result.values["corruption"] = {{"mean_error", error},
+                                                {"interval", or_null(interval)},
+                                                {"baseline", baseline ? Json(baseline->name) : Json()},
+                                                {"mce", if_finite(mce)},
+                                                {"relative_mce", if_finite(relative_mce)},
+                                                {"complete", is_complete},
+                                                {"generated", is_generated}};
+  for (const Errors& errors : scored) values["over"].push_back(errors.corruption->name);
+  for (const Errors& errors : all)
+    values["corruptions"].push_back({{"name", errors.corruption->name},
+                                     {"error", errors.error},
+                                     {"ce", if_finite(errors.ce)},
+                                     {"relative_ce", if_finite(errors.relative_ce)}});
+
+  const std::string over = is_complete          ? "the benchmark's 15 corruptions"
+                           : scored.size() == 1 ? scored.front().corruption->name
+                                                : counted(std::ssize(scored), "corruption");
+  const Errors& worst = *std::ranges::max_element(all, {}, &Errors::error);
+  say(result,
+      sformat(
+          "Mean error over {} is {}{}.", over, percent(error),
+          all.size() > 1 ? sformat(", and {} hurts most, at {}", worst.corruption->name, percent(worst.error)) : ""));
+  result.highlights.push_back({"mean corruption error", percent(error),
+                               interval ? "95% interval " + Rate{error, *interval}.range() : "over " + over});
+  if (baseline) {
+    result.notes.insert(result.notes.end(), baseline->notes.begin(), baseline->notes.end());
+    const auto shown = [](double value) { return std::isfinite(value) ? sformat("{:.1f}", 100 * value) : "undefined"; };
+    say(result, sformat("Against {}, mCE is {} and relative mCE {}.", baseline->name, shown(mce), shown(relative_mce)));
+    result.highlights.push_back(
+        {"mCE", shown(mce), sformat("against {}; relative mCE {}", baseline->name, shown(relative_mce))});
+    if (!std::isfinite(relative_mce))
+      result.notes.emplace_back("A ratio is undefined where the baseline loses nothing to a corruption.");
+    if (!is_complete)
+      result.notes.emplace_back("Published mCE is over 15 corruptions at five severities, and this is over fewer.");
+  }
+  result.sections.push_back(section_of(all, baseline.has_value()));
+}
+
+}  // namespace unseen::shift

@@ -1,0 +1,136 @@
+#include "unseen/features/near_duplicates.h"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <ranges>
+#include <set>
+
+#include "unseen/core/format.h"
+#include "unseen/formats/image.h"
+#include "unseen/metrics/neighbours.h"
+#include "unseen/metrics/ssim.h"
+
+namespace unseen {
+namespace {
+
+constexpr Size thumbnail_size = {16, 16};
+constexpr Size compared_size = {256, 256};
+constexpr int64_t window = 35;
+// How far out people had to look for duplicates in ImageNetV2.
+constexpr double rms_radius = 24.7;
+constexpr double dssim_radius = 0.2205;
+
+/// Blind to brightness and contrast.
+at::Tensor outlines_of(const at::Tensor& thumbnails) {
+  const at::Tensor centred = thumbnails - thumbnails.mean(1, /*keepdim=*/true);
+  return centred / centred.norm(2, 1, /*keepdim=*/true).clamp_min(1);
+}
+
+/// For each image, the others that may be near enough to be worth decoding again.
+std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const Fingerprints& others,
+                                             const NearOptions& options, const Runtime& runtime) {
+  const bool is_within = &images == &others;
+  std::vector<std::set<int64_t>> candidates(images.digests.size());
+  const auto search = [&](const at::Tensor& queries, const at::Tensor& points, double farthest) {
+    for (int64_t row = 0; const std::vector<Neighbour>& nearest :
+                          nearest_rows(queries, is_within ? queries : points, options.neighbours, runtime)) {
+      for (const auto [distance, other] : nearest) {
+        if (distance > farthest) continue;
+        is_within&& other > row ? candidates[other].insert(row) : candidates[row].insert(other);
+      }
+      ++row;
+    }
+  };
+  // Shrinking only brings two images closer, so a pair beyond the radius here is beyond it at full size.
+  search(images.thumbnails - 128, others.thumbnails - 128,
+         rms_radius * rms_radius * static_cast<double>(images.thumbnails.size(1)));
+  constexpr double least_correlation = 0.8;
+  search(outlines_of(images.thumbnails), outlines_of(others.thumbnails), 2 - 2 * least_correlation);
+  if (images.embeddings.defined()) search(images.embeddings, others.embeddings, 2 - 2 * options.similarity);
+
+  std::map<std::string, int64_t> first_with;
+  for (int64_t row = 0; row < std::ssize(others.digests); ++row) first_with.emplace(others.digests[row], row);
+  for (int64_t row = 0; row < std::ssize(candidates); ++row) {
+    const auto first = first_with.find(images.digests[row]);
+    if (first != first_with.end() && !(is_within && first->second == row)) candidates[row].insert(first->second);
+  }
+  return candidates;
+}
+
+at::Tensor compared_view(const Dataset& data, int64_t row) {
+  return resize(data.load(row).tensors.at("image"), compared_size, Filter::bilinear).contiguous();
+}
+
+double rms_between(const at::Tensor& a, const at::Tensor& b) {
+  const auto squares =
+      std::inner_product(a.data_ptr<uint8_t>(), a.data_ptr<uint8_t>() + a.numel(), b.data_ptr<uint8_t>(), int64_t{0},
+                         std::plus(), [](int x, int y) { return (x - y) * (x - y); });
+  return std::sqrt(static_cast<double>(squares) / static_cast<double>(a.numel()));
+}
+
+}  // namespace
+
+Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime& runtime) {
+  Catalog catalog = images->catalog();
+  if (catalog.inputs)
+    throw Error(catalog.source, "its images are normalised tensors", "give the images themselves, with no transform");
+  digests.resize(catalog.size());
+  thumbnails = at::empty({catalog.size(), thumbnail_size.area() * 3}, at::kFloat);
+  std::vector<Skipped> faults(catalog.size());
+  Progress progress(runtime.progress, {.task = "Reading " + catalog.source, .unit = "image", .total = catalog.size()});
+  runtime.for_each(catalog.size(), [&](int64_t row) {
+    try {
+      const at::Tensor image = images->load(row).tensors.at("image");
+      digests[row] = StoredImage{.pixels = image}.digest();
+      thumbnails[row].copy_(resize(image, thumbnail_size, Filter::bilinear).flatten());
+    } catch (const Error& error) {
+      if (strict) throw Error(catalog.names[row], error.cause(), error.remedy() + "; without --strict it is skipped");
+      faults[row] = {catalog.names[row], error.cause(), error.remedy()};
+    }
+    progress.advance();
+  });
+  const Indices rows = indices_where(catalog.size(), [&](int64_t row) { return !digests[row].empty(); });
+  if (rows.empty())
+    throw Error(catalog.source, sformat("none of its images can be used; {}: {}", faults[0].name, faults[0].reason),
+                faults[0].remedy);
+  std::ranges::copy_if(faults, std::back_inserter(catalog.skipped),
+                       [](const Skipped& fault) { return !fault.name.empty(); });
+  data = recatalogued(images, rows, catalog.subset(rows));
+  digests = gathered(digests, rows);
+  thumbnails = thumbnails.index_select(0, to_tensor(rows));
+}
+
+std::vector<NearPair> near_pairs(const Fingerprints& images, const Fingerprints& others, const NearOptions& options,
+                                 const Runtime& runtime) {
+  const std::vector<std::set<int64_t>> candidates = candidates_of(images, others, options, runtime);
+  std::vector<std::vector<NearPair>> found(candidates.size());
+  Progress progress(runtime.progress,
+                    {.task = "Comparing neighbours", .unit = "image", .total = std::ssize(candidates)});
+  runtime.for_each(std::ssize(candidates), [&](int64_t row) {
+    at::Tensor own;
+    for (const int64_t other : candidates[row]) {
+      NearPair pair = {row, other, &images == &others, images.digests[row] == others.digests[other]};
+      if (images.embeddings.defined())
+        pair.similarity = images.embeddings[row].dot(others.embeddings[other]).item<double>();
+      if (pair.is_identical) {
+        pair.reasons = {"identical"};
+      } else {
+        if (!own.defined()) own = compared_view(*images.data, row);
+        const at::Tensor theirs = compared_view(*others.data, other);
+        pair.rms = rms_between(own, theirs);
+        pair.dssim = (1 - ssim(own, theirs, window)) / 2;
+        if (pair.rms <= rms_radius) pair.reasons.emplace_back("pixels");
+        if (pair.dssim <= dssim_radius) pair.reasons.emplace_back("structure");
+        if (pair.similarity >= options.similarity) pair.reasons.emplace_back("features");
+      }
+      if (!pair.reasons.empty()) found[row].push_back(pair);
+    }
+    progress.advance();
+  });
+  std::vector<NearPair> pairs;
+  std::ranges::move(std::views::join(found), std::back_inserter(pairs));
+  return pairs;
+}
+
+}  // namespace unseen
