@@ -13,10 +13,14 @@ import timm
 import torch
 import torchvision
 import transformers
+from PIL import Image
 from snippets import SNIPPETS, shell
 from support import ROOT, UNSEEN, run, scramble, write_images
 
 FLOWERS = ["daisy", "orchid", "poppy", "rose", "sunflower", "tulip"]
+SHAPES = re.findall(
+    r"\w+", "airplane bear bicycle bird boat bottle car cat chair clock dog elephant keyboard knife oven truck"
+)
 BLOCKS = {"hidden_size": 8, "num_hidden_layers": 9, "num_attention_heads": 1, "image_size": 16, "patch_size": 16}
 STAND_INS = {
     "google/vit-base-patch16-224": ("vit", {**BLOCKS, "intermediate_size": 8}),
@@ -37,11 +41,29 @@ def snapshot(hub, name):
     return folder / "snapshots" / ("0" * 40)
 
 
+def write_shifts(home):
+    for folder in ("new-photos", "pacs/photo", "pacs/sketch", "pacs/art_painting"):
+        write_images(home / folder, dict.fromkeys(FLOWERS[:2], 4))
+    for photo in home.glob("photos/*/*"):
+        (home / "masks" / photo.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.tri(30, 40, -5, bool)).save(home / "masks" / photo.parent.name / photo.name)
+    (home / "cue-conflict/cat").mkdir(parents=True)
+    shutil.copy(home / "photos/rose/000.png", home / "cue-conflict/cat/cat1-dog1.png")
+    for name in ("imagenet", "imagenetv2"):
+        (home / f"{name}.csv").write_text("model,img_size,top1\na,224,70\na,288,72\nb,224,80\n")
+    for name in ("candidates", "original"):
+        (home / f"{name}.csv").write_text(
+            "path,label,selected,annotators\n" + "".join(f"{i},a,9,10\n" for i in range(20))
+        )
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("manual")
     for name, (kind, settings) in STAND_INS.items():
-        config = transformers.AutoConfig.for_model(kind, id2label=dict(enumerate(FLOWERS)), **settings)
+        config = transformers.AutoConfig.for_model(
+            kind, id2label=dict(enumerate(FLOWERS + SHAPES * (kind == "resnet"))), **settings
+        )
         model, folder = (
             scramble(transformers.AutoModelForImageClassification.from_config(config)),
             snapshot(home / "hub", name),
@@ -68,6 +90,8 @@ def home(tmp_path_factory):
     (home / "scans").mkdir()
     for number in (1, 2):
         shutil.copy(home / f"photos/rose/00{number}.png", home / f"scans/000{number}.png")
+
+    write_shifts(home)
 
     features, labels = np.random.default_rng(0).normal(size=(40, 8)), np.arange(40) % 2
     np.savez(home / "activations.npz", early=features, late=features**2, labels=labels)

@@ -1,5 +1,6 @@
 #include "unseen/report/result.h"
 
+#include <cmath>
 #include <set>
 
 #include "unseen/core/format.h"
@@ -38,7 +39,7 @@ std::string show(const Json& value, Style style) {
     case Style::percent:
       return percent(value);
     case Style::points:
-      return sformat("{:.1f}", 100 * value.get<double>());
+      return sformat("{:.1f}", std::round(1000 * value.get<double>()) / 10 + 0.0);  // The sum turns -0 into 0.
     case Style::text:
       break;
   }

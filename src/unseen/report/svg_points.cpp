@@ -15,12 +15,11 @@ struct RateAxis {
     low = warp(least) - margin;
     high = warp(most) + margin;
     constexpr double closest = 34;
-    for (const int step : {500, 100, 50, 10, 5, 1}) {  // In tenths of a point, the roundest first.
+    for (const int step : {100, 50, 10, 5, 1}) {  // In tenths of a point, the roundest first.
+      if (ticks.size() >= 3) break;
       for (int tenths = 0; tenths <= 1000; tenths += step) {
         const double rate = tenths / 1000.0;
-        const auto is_near = [&](double tick) {
-          return std::abs(place(tick) - place(rate)) < closest * (step < 50 ? 1.6 : 1);
-        };
+        const auto is_near = [&](double tick) { return std::abs(place(tick) - place(rate)) < closest; };
         if (warp(rate) >= low && warp(rate) <= high && std::ranges::none_of(ticks, is_near)) ticks.push_back(rate);
       }
     }
@@ -42,11 +41,11 @@ struct RateAxis {
 }  // namespace
 
 std::string render_svg(const PointChart& chart) {
-  constexpr double width = 520;
-  constexpr double left = 58;
+  constexpr double width = 400;
+  constexpr double left = 54;
   constexpr double right = width - 16;
   constexpr double top = 38;
-  constexpr double bottom = 420;
+  constexpr double bottom = 350;
   std::vector<double> xs;
   std::vector<double> ys;
   for (const PointChart::Point& point : chart.points) {
@@ -69,8 +68,8 @@ std::string render_svg(const PointChart& chart) {
     svg.add(sformat(R"(<path d="M{:.1f} {}V{}" stroke="{}"/>)", across.place(tick), top, bottom, faint));
     svg.text(across.place(tick), bottom + 16, sformat("{:.3g}%", 100 * tick), {.anchor = "middle"});
   }
-  svg.text((left + right) / 2, bottom + 36, shortened(chart.x_title, 70), {.anchor = "middle"});
-  svg.text(14, (top + bottom) / 2, shortened(chart.y_title, 60), {.anchor = "middle", .angle = -90});
+  svg.text((left + right) / 2, bottom + 36, shortened(chart.x_title, 56), {.anchor = "middle"});
+  svg.text(14, (top + bottom) / 2, shortened(chart.y_title, 52), {.anchor = "middle", .angle = -90});
 
   // An inner drawing cuts off what passes its edges.
   svg.add(sformat(R"(<svg x="{0}" y="{1}" width="{2}" height="{3}" viewBox="{0} {1} {2} {3}">)", left, top,
@@ -102,7 +101,7 @@ std::string render_svg(const PointChart& chart) {
   Strings keys = {chart.kinds.front(), chart.line.name};
   keys.insert(keys.end(), chart.kinds.begin() + 1, chart.kinds.end());
   if (line.empty()) keys.resize(1);
-  return svg.document(width, svg.legend(keys, left, width, bottom + 58) + 10, chart.title);
+  return svg.document(width, svg.legend(keys, 8, width, bottom + 58) + 10, chart.title);
 }
 
 }  // namespace unseen

@@ -32,7 +32,7 @@ PointChart chart_of(const Analysis& analysis, const ScaledFit& scaled, const std
   const Scale& scale = *scaled.scale;
   PointChart chart = {
       .id = scale.name,
-      .title = sformat("Each model's two accuracies, on {} axes", scale.name),
+      .title = sformat("On {} axes", scale.name),
       .caption = "The dashed line is no drop. Bars and the band are 95% intervals. Point at a model for its name.",
       .x_title = "original: " + fs::path(sets[0].source).filename().string(),
       .y_title = "new: " + fs::path(sets[1].source).filename().string(),
@@ -163,7 +163,7 @@ Section model_section(const Analysis& analysis, const AnalysisOptions& options, 
       .caption =
           sformat("Effective robustness is how far a model lies above the {} line. Gaps and robustness are in points.",
                   options.scale),
-      .reach = analysis.entries.size() <= most_in_terminal ? Reach::everywhere : Reach::report,
+
       .columns = {{"model", "model"},
                   {"old", "original", Style::percent},
                   {"new", "new", Style::percent},
@@ -209,7 +209,10 @@ Section model_section(const Analysis& analysis, const AnalysisOptions& options, 
   if (best.effective_robustness)
     result.highlights.push_back(
         {"most above the line", sformat("{:+.1f} points", 100 * *best.effective_robustness), best.before.name});
-  return {"By model", "The best on the original set first.", {table}};
+  Table brief = {.reach = Reach::terminal, .columns = table.columns, .rows = table.rows};
+  for (std::vector<Cell>& row : brief.rows) row[1].interval = row[2].interval = std::nullopt;
+  if (brief.rows.size() > most_in_terminal) brief.reach = Reach::nowhere;
+  return {"By model", "The best on the original set first.", {table, brief}};
 }
 
 }  // namespace
