@@ -17,10 +17,10 @@ if [[ ! $bundle -nt $archive ]]; then
   mv "$bundle.part" "$bundle"
 fi
 has_python_headers=OFF
-folders=(tests/commands)
+mapfile -t tests < <(grep -l ON_GPU tests/commands/test_*.py)  # The others import further oracles.
 if [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]; then
   has_python_headers=ON
-  folders+=(tests/python/test_on_gpu.py)
+  tests+=(tests/python/test_on_gpu.py)
 fi
 PYTHONPATH=$bundle/python cmake -S . -B "$UNSEEN_BUILD" --log-level=WARNING -DUNSEEN_BUNDLE="$bundle" \
   -DUNSEEN_TESTS=ON -DUNSEEN_PYTHON=$has_python_headers -DPython_EXECUTABLE="$(command -v python3)"
@@ -29,7 +29,7 @@ PYTHONPATH=$bundle/python cmake --build "$UNSEEN_BUILD" --parallel "$(nproc)" >"
 
 if [[ $step == all || $step == test ]]; then
   "$UNSEEN_BUILD/bin/unit_tests" --gtest_brief=1
-  PYTHONPATH=$UNSEEN_BUILD/python OMP_NUM_THREADS=1 python3 -m pytest --numprocesses auto -m gpu "${folders[@]}" "$@"
+  PYTHONPATH=$UNSEEN_BUILD/python OMP_NUM_THREADS=1 python3 -m pytest --numprocesses auto -m gpu "${tests[@]}" "$@"
 fi
 if [[ $step == all || $step == bench ]]; then
   python3 bench/main.py gpu --offline --fashion-mnist "$bundle/data" "$@"

@@ -45,6 +45,14 @@ def test_copies_are_found_within_and_between_sets(tmp_path):
     assert result["pairs"][2]["rms"] == pytest.approx(np.sqrt(np.mean((a - b.astype(float)) ** 2)), abs=0.05)
 
 
+def test_identical_copies_do_not_hide_a_near_one(tmp_path):
+    photo = Image.fromarray(photographs.chelsea())
+    for i in range(5):
+        photo.save(tmp_path / f"large{i}.png")
+        photo.resize((225, 150)).save(tmp_path / f"small{i}.png")
+    assert run("duplicates", tmp_path)["within"] == {"identical": 8, "near": 1}
+
+
 def test_embeddings_add_pairs(vit, pets, features):
     embeddings = features(vit, pets)["embedding"].numpy()
     unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)

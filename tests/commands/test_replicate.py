@@ -103,13 +103,13 @@ def test_the_line_is_fitted_to_standard_models_alone_and_a_third_set_splits_the_
 @pytest.mark.parametrize(
     "text",
     [
-        "Results, second try\n\nModel;Top-1 (%)\r\nA;50,5\r\nb;61\r\n;\r\nC;72,25\r\nAverage;61,25\r\n",
-        'accuracy\tname\n0.505\ta\n0.61\tB\n"0,7225"\tc\n',
-        'model,acc\na,50.5%\nb,0.61\nc,"72,25 %"\n',
+        "Results, second try\n\nModel;Top-1 (%)\r\nVGG;50,5\r\nvit;61\r\n;\r\nSwin;72,25\r\nAverage;61,25\r\n",
+        'accuracy\tname\n0.505\tvgg\n0.61\tViT\n"0,7225"\tswin\n',
+        'model,acc\nvgg,50.5%\nvit,61\nswin,"72,25 %"\n',
     ],
 )
 def test_a_table_reads_alike_however_it_was_saved(text, tmp_path):
-    plain = write(tmp_path / "plain.csv", "model,accuracy\na,0.505\nb,0.61\nc,0.7225\n")
+    plain = write(tmp_path / "plain.csv", "model,accuracy\nvgg,0.505\nvit,0.61\nswin,0.7225\n")
     result = run("replicate", plain, write(tmp_path / "saved.csv", text), *QUICK)
     assert [model["gap"] for model in result["models"]] == pytest.approx([0, 0, 0])
 
@@ -120,7 +120,8 @@ def test_doubtful_rows_are_named(tmp_path):
     assert result["unmatched"] == {"old": ["d"], "new": ["e"]} and "no accuracy: c." in " ".join(result["notes"])
     assert result["fits"]["linear"] is None
     for rows, cause in [
-        ("a,40\nA,41", "more than once: A"),
+        ("vit,40\nViT,41", "more than once: ViT"),
+        ("a,40%\nb,0.5", "line 3: 0.5 could be a fraction"),
         ("a,40\nb,0.5", "line 3: 0.5 could be a fraction"),
         ("a,40,5", "line 2: it has 3 cells"),
         ("a,high", "'high' under 'accuracy' is not a number"),
@@ -154,6 +155,19 @@ def test_predictions_wide_and_long_and_the_correction_for_votes(tmp_path):
         assert model["plug_in_accuracy"] == pytest.approx(
             original.selected.map(right.groupby(votes.selected).mean()).mean()
         )
+
+
+def test_answers_that_could_be_misread_are_not_scored(tmp_path):
+    graded = write(tmp_path / "graded.csv", "path,fold,label,net\na,1,A,A-\nb,2,A-,A-\nc,1,1,1\n")
+    assert [(model["name"], model["old"]["accuracy"]) for model in run("replicate", graded, graded)["models"]] == [
+        ("net", 2 / 3)
+    ]
+    marks = write(tmp_path / "marks.csv", "path,label,net\na,0,1\nb,1,0\nc,2,1\n")
+    assert "could say whether it was right" in refusal("replicate", marks, marks)
+    mixed = write(tmp_path / "mixed.csv", "net,path,label,predicted\nvgg,a,cat,cat\nvit,a,cat,281\n")
+    assert "answers of vit are hardly ever" in refusal("replicate", mixed, mixed, "--on", "net")
+    counts = write(tmp_path / "counts.csv", "model,correct,total\nvgg,90,100\n")
+    assert run("replicate", counts, counts, "--images", 200)["models"][0]["old"]["accuracy"] == 0.9
 
 
 def test_models_are_run_on_the_classes_that_both_sets_have(pets, tmp_path):

@@ -78,11 +78,14 @@ def test_generated_corruptions_are_the_written_ones_and_every_figure_follows(net
     assert summary["mean_error"] == pytest.approx(np.mean([errors["fog"], errors["contrast"]]))
     assert (summary["mce"], summary["over"], summary["complete"]) == (None, ["fog", "contrast"], False)
 
-    stored = run("shift", net.folder, clean, "--shifted", tmp_path / "c", "--baseline", tmp_path / "out", *FP32)
+    stored = run("shift", net.folder, clean, "--shifted", tmp_path / "c", *FP32)
     assert [shift["gap_interval"] for shift in stored["shifts"]] == [
         shift["gap_interval"] for shift in result["shifts"]
     ]
-    assert stored["corruption"]["mce"] == pytest.approx(1)
+    against = ("--baseline", tmp_path / "out")
+    assert run("shift", net.folder, clean, *chosen, *against, *FP32)["corruption"]["mce"] == pytest.approx(1)
+    assert "not made as these" in refusal("shift", net.folder, clean, "--shifted", tmp_path / "c", *against)
+    assert "other images" in refusal("shift", net.folder, clean, *chosen, "--per-class", 5, *against)
     assert "no result for fog/1" in refusal(
         "shift", net.folder, clean, "--corruptions", "fog", "--baseline", tmp_path / "out"
     )
@@ -158,11 +161,50 @@ def test_a_probe_stands_in_for_a_head_and_fills_the_matrix_of_domains(net, tmp_p
     ][0]
     halved = run("shift", net.folder, photo / "test", "--corruptions", "fog", "--severities", 1)
     assert halved["head"]["train_samples"] == halved["shifts"][0]["samples"] == 12
-    assert "also among the images" in refusal("shift", net.folder, photo, "--train", photo / "test")
+    assert "every image to test on is a copy" in refusal("shift", net.folder, photo, "--train", photo / "test")
     assert "one domain as DATA" in refusal("shift", net.folder, tmp_path / "domains", "--corruptions", "fog")
     assert "did you mean 'bird'" in refusal(
         "shift", net.folder, write_images(tmp_path / "typo", {"cat": 1, "dog": 1, "birds": 1})
     )
+
+
+def test_copies_of_a_probes_training_images_are_never_scored(net, tmp_path):
+    data = write_blobs(tmp_path / "data", {f"{split}/{label}": 10 for split in ("train", "test") for label in "xy"})
+    for path in data.glob("*/*/*"):
+        (tmp_path / "night" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        open_rgb(path).point(lambda level: level // 2).save(
+            tmp_path / "night" / path.parent.name / f"{path.parts[-3]}{path.stem}.jpg", quality=95
+        )
+    assert run("shift", net.folder, data, "--shifted", tmp_path / "night")["shifts"][0]["samples"] == 20
+    assert "cannot be paired" in refusal(
+        "shift", net.folder, data, "--shifted", tmp_path / "night", "--paired", "night"
+    )
+    for split in ("train", "all"):
+        run(
+            "corrupt", data, "--split", split, "--out", tmp_path / split, "--corruptions", "contrast", "--severities", 1
+        )
+    assert "those that the probe is fitted to" in refusal("shift", net.folder, data, "--shifted", tmp_path / "train")
+    shift = run("shift", net.folder, data, "--shifted", tmp_path / "all")["shifts"][0]
+    assert (shift["paired"], shift["samples"]) == (True, 20)
+
+
+@pytest.mark.parametrize("size", [(), ("--size", 224), ("--size", "none")])
+def test_stored_copies_and_their_clean_images_show_the_same_region(size, net, tmp_path):
+    data = write_blobs(tmp_path / "data", {"cat": 3, "dog": 3}, side=300)
+    open_rgb(data / "cat/000.png").resize((150, 100)).save(data / "cat/000.png")
+    run(
+        "corrupt",
+        data,
+        "--out",
+        tmp_path / "c",
+        "--corruptions",
+        "gaussian_blur",
+        "--severities",
+        1,
+        "--no-jpeg",
+        *size,
+    )
+    assert run("shift", net.folder, data, "--shifted", tmp_path / "c", *FP32)["shifts"][0]["layers"][1]["moved"] < 0.04
 
 
 def test_a_layer_that_sees_the_shift_tells_it_apart(net, clean):
@@ -179,7 +221,8 @@ def test_backgrounds_come_from_the_right_classes(tmp_path):
         for folder in ("data", "masks"):
             (tmp_path / folder / label).mkdir(parents=True)
         for i in range(60):
-            Image.fromarray(np.where(mask[..., None], 100 + i, colour).astype(np.uint8)).save(
+            grey = np.random.default_rng([i, *colour]).integers(0, 256, (10, 10, 1)).repeat(4, 0).repeat(4, 1)
+            Image.fromarray(np.where(mask[..., None], grey, colour).astype(np.uint8)).save(
                 tmp_path / f"data/{label}/{i}.png"
             )
             Image.fromarray(mask).save(tmp_path / f"masks/{label}/{i}_mask.png")

@@ -45,7 +45,7 @@ TEST(Neighbours, AreThoseOfAFullSort) {
   at::manual_seed(0);
   const at::Tensor points = at::randn({600, 7});
   const auto found = nearest_rows(points, points, 4, {.threads = 3});
-  const at::Tensor order = at::cdist(points.to(at::kDouble), points.to(at::kDouble)).argsort(1);
+  const at::Tensor order = at::cdist(points.to(at::kDouble), points.to(at::kDouble)).argsort(int64_t{1});
   for (int64_t row = 0; row < 600; ++row) {
     for (int64_t k = 0; k < 4; ++k) ASSERT_EQ(found[row][k].row, order[row][k + 1].item<int64_t>());
   }

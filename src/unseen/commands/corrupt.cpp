@@ -1,3 +1,4 @@
+#include <atomic>
 #include <mutex>
 
 #include "unseen/commands/command.h"
@@ -56,6 +57,7 @@ class CorruptCommand final : public Command {
     const std::vector<Condition> conditions = corruption_.conditions();
     std::vector<std::optional<Skipped>> faults(catalog.size());
     std::map<std::string, int64_t> ways;
+    std::atomic<int64_t> resized = 0;
     std::mutex mutex;
     Progress progress(context.runtime.progress, {.task = "Corrupting", .unit = "image", .total = catalog.size()});
     context.runtime.for_each(catalog.size(), [&](int64_t row) {
@@ -65,7 +67,11 @@ class CorruptCommand final : public Command {
         check_interrupt();
         at::Tensor corrupted;
         try {
-          if (!image.defined()) image = framing(data->load(row)).contiguous();
+          if (!image.defined()) {
+            const Sample sample = data->load(row);
+            image = framing(sample).contiguous();
+            if (image.sizes() != sample.tensors.at("image").sizes()) ++resized;
+          }
           corrupted = condition.apply(image, context.runtime.seed, catalog.names[row]);
         } catch (const Error& error) {
           if (strict_)
@@ -96,10 +102,9 @@ class CorruptCommand final : public Command {
     }
     Result result = describe_features(done);
     result.run.erase("cached");
-    if (size_.empty())
-      result.notes.emplace_back(
-          "An image over 256 on its shorter side was first resized to that and cropped to 224 x 224; --size none keeps "
-          "it whole.");
+    if (size_.empty() && resized > 0)
+      result.notes.push_back(sformat("{} first resized to 256 and cropped to 224 x 224; --size none keeps them whole.",
+                                     counted(resized, "large image")));
     for (const auto& [way, count] : ways)
       result.notes.push_back(sformat("{} corrupted with {}.", counted(count, "image"), way));
     const int64_t files = done.catalog.size() * std::ssize(conditions);

@@ -72,7 +72,7 @@ CommandInfo replicate_command() {
       .summary = "Compare many models' accuracies on an original and a new test set",
       .example = "unseen replicate imagenet.csv imagenetv2.csv --on model,img_size --column top1 --images 50000,10000",
       .files = {"models.csv", "fits.csv", "bands.csv", "gaps.csv", "charts/linear.svg", "charts/probit.svg",
-                "charts/logit.svg"},
+                "charts/logit.svg", "charts/jackknife.svg"},
       .make = make_command<ReplicateCommand>};
 }
 

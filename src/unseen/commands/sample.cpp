@@ -70,6 +70,8 @@ class SampleCommand final : public Command {
     const bool matches = method_ == "matched-frequency";
     if (matches && original_.empty())
       throw Error("", "--original is missing", "give the votes on the original test set, or another --method");
+    if (method_ != "threshold" && threshold_ != SampleCommand().threshold_)
+      throw Error("--threshold", "it is for another method", "add --method threshold");
     Pools candidates = by_class(votes_);
     Pools originals = original_.empty() ? Pools() : by_class(original_);
     Result result = {.title = "Which candidates make the new test set?"};
@@ -111,10 +113,12 @@ class SampleCommand final : public Command {
       if (!own.empty()) sets["original"].add(own);
     }
     if (!short_of.empty()) {
-      throw Error(votes_,
-                  sformat("fewer than {} qualify in {}", counted(per_class_, "candidate"), listed(short_of, 20)),
-                  method_ == "threshold" ? "collect more, or lower --per-class or --threshold"
-                                         : "collect more, or lower --per-class");
+      throw Error(
+          votes_, sformat("fewer than {} qualify in {}", counted(per_class_, "candidate"), listed(short_of, 20)),
+          matches
+              ? "collect more that are selected as often as the best original images: none stands in for a higher bin"
+          : method_ == "threshold" ? "collect more, or lower --per-class or --threshold"
+                                   : "collect more, or lower --per-class");
     }
     if (!originals.empty())
       result.notes.push_back(
@@ -136,11 +140,15 @@ class SampleCommand final : public Command {
       for (const TextRow& row : std::span(rows).subspan(1))
         excluded.insert(row.cell(find_column(rows[0].cells, image_column_names())));
     }
+    const size_t barred = excluded.size();
     int64_t few_votes = 0;
     for (auto& [key, images] : candidates) {
       std::erase_if(images, [&](const VotedImage& image) { return excluded.erase(image.name) > 0; });
       few_votes += std::erase_if(images, [&](const VotedImage& image) { return image.annotators < least_annotators_; });
     }
+    if (barred > 0 && excluded.size() == barred)
+      throw Error(exclude_, sformat("none of its images, such as '{}', is among the candidates", *excluded.begin()),
+                  "write the paths alike in both tables");
     if (!excluded.empty())
       notes.push_back(
           sformat("To be excluded, but not among the candidates: {}.", listed({excluded.begin(), excluded.end()})));

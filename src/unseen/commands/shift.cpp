@@ -14,7 +14,8 @@ void shift::ShiftOptions::describe(Fields& fields) {
   corruption.describe(fields);
   fields.add("baseline", &baseline, "For mCE: 'alexnet', or another model's saved result").shown_as("FILE");
   fields.add("masks", &masks, "Foreground masks for DATA's images, to change their backgrounds").shown_as("DIR");
-  fields.add("domains", &domains, "Subfolders of DATA to fit a probe to and test across, or 'all'");
+  fields.add("domains", &domains,
+             "Subfolders of DATA to fit a probe to and test across, or 'all'; 'none' if they are classes");
   fields.add("head", &head, "What classifies; auto is a probe if the model has no head for these classes")
       .one_of({"auto", "model", "probe"});
   fields.add("train", &train, "Clean images to fit a probe to; by default DATA's training split, or half of it")
@@ -44,13 +45,16 @@ class ShiftCommand final : public Command {
     const bool compares = !options.shifted.empty() || !options.masks.empty() || !options.baseline.empty() ||
                           !options.train.empty() || options.head == "model" ||
                           !changed_options(options.corruption).empty();
+    const bool infers = options.domains.empty();
+    if (options.domains == Strings{"none"}) options.domains.clear();
     if (compares && !options.domains.empty())
       throw Error("--domains", "the matrix of domains takes no other shift, and fits its own probes",
                   "give one domain as DATA instead");
-    const Strings domains = options.domains.empty() ? shift::find_domains(data) : Strings();
+    const Strings domains = infers ? shift::find_domains(data) : Strings();
     if (compares && !domains.empty())
-      throw Error(data, "it is a folder of domains, not of classes",
-                  "give one domain as DATA, such as " + (fs::path(data) / domains.front()).string());
+      throw Error(data, "it looks like a folder of domains, since each of its folders holds the same ones",
+                  "give one domain as DATA, such as " + (fs::path(data) / domains.front()).string() +
+                      "; or, if they are classes, --domains none");
     if (!domains.empty()) options.domains = {"all"};
 
     Result result = options.domains.empty()

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 #include <omp.h>
 #include <sched.h>
 
@@ -105,12 +106,10 @@ void with_idle_threads(int64_t most, const std::function<void(int64_t, int64_t)>
   const int64_t idle = idle_threads->exchange(0);
   const int64_t parts = std::min(most, idle + 1);
   *idle_threads += idle - (parts - 1);
-  {
-    std::vector<std::jthread> helpers;
-    for (int64_t i = 1; i < parts; ++i) helpers.emplace_back(part, i, parts);
-    part(0, parts);
-  }
-  *idle_threads += parts - 1;
+  const auto give_back = c10::make_scope_exit([&] { *idle_threads += parts - 1; });
+  std::vector<std::jthread> helpers;
+  for (int64_t i = 1; i < parts; ++i) helpers.emplace_back(part, i, parts);
+  part(0, parts);
 }
 
 }  // namespace unseen

@@ -29,12 +29,7 @@ void unify_spellings(Listing& listing) {
   std::map<std::string, int64_t> uses;
   for (const Entry& entry : listing.entries) ++uses[entry.label];
   std::map<std::string, Strings> spellings;
-  for (const auto& [label, count] : uses) {
-    const std::string key = folded(label);
-    // Folding reads '-' as a space, which would also join "-2" with "2" and "A-" with "A".
-    const bool literal = display_width(key) <= 1 || label.starts_with('-') || label.ends_with('-');
-    spellings[literal ? label : key].push_back(label);
-  }
+  for (const auto& [label, count] : uses) spellings[label_key(label)].push_back(label);
   std::map<std::string, std::string> chosen;
   for (const auto& [key, labels] : spellings) {
     const std::string best = std::ranges::max(labels, {}, [&](const std::string& label) { return uses[label]; });

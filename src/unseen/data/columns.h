@@ -22,7 +22,7 @@ struct Columns {
 
 Columns find_columns(const Strings& header, const DataOptions& options);
 
-/// Gives "Cat" and "cat" the commoner spelling. Single letters stay apart: in a set of characters, case is the class.
+/// Gives the labels that share a `label_key` their commonest spelling.
 void unify_spellings(Listing& listing);
 
 }  // namespace unseen

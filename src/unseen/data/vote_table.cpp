@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "unseen/core/format.h"
 #include "unseen/data/columns.h"
@@ -41,6 +42,8 @@ std::vector<VotedImage> read_votes(const fs::path& path) {
   const size_t annotators = sheet.column(annotator_names);
   const size_t frequency = sheet.column(frequency_names);
 
+  const size_t voter = sheet.column({"annotator", "annotatorid", "worker", "workerid", "rater"});
+  std::set<std::pair<std::string, std::string>> ballots;
   std::map<std::string, VotedImage> images;
   std::map<std::string, std::string> spellings;
   for (const TextRow& row : sheet.rows()) {
@@ -55,6 +58,10 @@ std::vector<VotedImage> read_votes(const fs::path& path) {
       throw sheet.fault(row, sformat("'{}' is in the table twice", name),
                         "give each image one class, and one row unless a row is a vote");
     if (annotators == absent) {
+      if (!parse_flag(row.cell(selected)) && parse_integer(row.cell(selected)))
+        throw sheet.fault(row, "it counts votes, but not out of how many", "add a column 'annotators'");
+      if (voter != absent && !ballots.emplace(name, row.cell(voter)).second)
+        throw sheet.fault(row, sformat("'{}' votes on '{}' twice", row.cell(voter), name), "keep one of the rows");
       votes.selected += sheet.flag(row, selected) ? 1 : 0;
       ++votes.annotators;
       continue;

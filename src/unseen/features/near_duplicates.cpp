@@ -21,39 +21,58 @@ constexpr int64_t window = 35;
 constexpr double rms_radius = 24.7;
 constexpr double dssim_radius = 0.2205;
 
-/// Blind to brightness and contrast.
+at::Tensor thumbnail_of(const at::Tensor& image) {
+  return resize(image, thumbnail_size, Filter::bilinear).flatten().to(at::kFloat);
+}
 at::Tensor outlines_of(const at::Tensor& thumbnails) {
   const at::Tensor centred = thumbnails - thumbnails.mean(1, /*keepdim=*/true);
   return centred / centred.norm(2, 1, /*keepdim=*/true).clamp_min(1);
 }
 
-/// For each image, the others that may be near enough to be worth decoding again.
+/// The first row with each digest.
+std::map<std::string, int64_t> firsts_of(const Fingerprints& images) {
+  std::map<std::string, int64_t> firsts;
+  for (int64_t row = 0; row < std::ssize(images.digests); ++row) firsts.emplace(images.digests[row], row);
+  return firsts;
+}
+
+Indices distinct_rows(const Fingerprints& images) {
+  return indices_where(std::ssize(images.digests),
+                       [&, firsts = firsts_of(images)](int64_t row) { return firsts.at(images.digests[row]) == row; });
+}
+
+/// For each image, the others that may be near enough to be worth decoding again. Of identical images only the first is
+/// searched, since they would fill each other's places.
 std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const Fingerprints& others,
                                              const NearOptions& options, const Runtime& runtime) {
   const bool is_within = &images == &others;
+  const Indices rows = distinct_rows(images);
+  const Indices other_rows = distinct_rows(others);
   std::vector<std::set<int64_t>> candidates(images.digests.size());
-  const auto search = [&](const at::Tensor& queries, const at::Tensor& points, double farthest) {
-    for (int64_t row = 0; const std::vector<Neighbour>& nearest :
-                          nearest_rows(queries, is_within ? queries : points, options.neighbours, runtime)) {
-      for (const auto [distance, other] : nearest) {
-        if (distance > farthest) continue;
-        is_within&& other > row ? candidates[other].insert(row) : candidates[row].insert(other);
+  const auto search = [&](const auto& vectors_of, double farthest) {
+    const at::Tensor queries = vectors_of(images).index_select(0, to_tensor(rows));
+    const at::Tensor points = is_within ? queries : vectors_of(others).index_select(0, to_tensor(other_rows));
+    for (size_t i = 0;
+         const std::vector<Neighbour>& nearest : nearest_rows(queries, points, options.neighbours, runtime)) {
+      const int64_t row = rows[i++];
+      for (const Neighbour& neighbour : nearest) {
+        const int64_t other = other_rows[neighbour.row];
+        if (neighbour.distance <= farthest)
+          candidates[is_within ? std::max(row, other) : row].insert(is_within ? std::min(row, other) : other);
       }
-      ++row;
     }
   };
   // Shrinking only brings two images closer, so a pair beyond the radius here is beyond it at full size.
-  search(images.thumbnails - 128, others.thumbnails - 128,
+  search([](const Fingerprints& prints) { return prints.thumbnails - 128; },
          rms_radius * rms_radius * static_cast<double>(images.thumbnails.size(1)));
   constexpr double least_correlation = 0.8;
-  search(outlines_of(images.thumbnails), outlines_of(others.thumbnails), 2 - 2 * least_correlation);
-  if (images.embeddings.defined()) search(images.embeddings, others.embeddings, 2 - 2 * options.similarity);
+  search([](const Fingerprints& prints) { return outlines_of(prints.thumbnails); }, 2 - 2 * least_correlation);
+  if (images.embeddings.defined()) search(std::mem_fn(&Fingerprints::embeddings), 2 - 2 * options.similarity);
 
-  std::map<std::string, int64_t> first_with;
-  for (int64_t row = 0; row < std::ssize(others.digests); ++row) first_with.emplace(others.digests[row], row);
+  const std::map<std::string, int64_t> firsts = firsts_of(others);
   for (int64_t row = 0; row < std::ssize(candidates); ++row) {
-    const auto first = first_with.find(images.digests[row]);
-    if (first != first_with.end() && !(is_within && first->second == row)) candidates[row].insert(first->second);
+    const auto first = firsts.find(images.digests[row]);
+    if (first != firsts.end() && (!is_within || first->second != row)) candidates[row].insert(first->second);
   }
   return candidates;
 }
@@ -83,7 +102,7 @@ Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime&
     try {
       const at::Tensor image = images->load(row).tensors.at("image");
       digests[row] = StoredImage{.pixels = image}.digest();
-      thumbnails[row].copy_(resize(image, thumbnail_size, Filter::bilinear).flatten());
+      thumbnails[row].copy_(thumbnail_of(image));
     } catch (const Error& error) {
       if (strict) throw Error(catalog.names[row], error.cause(), error.remedy() + "; without --strict it is skipped");
       faults[row] = {catalog.names[row], error.cause(), error.remedy()};
@@ -99,6 +118,24 @@ Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime&
   data = recatalogued(images, rows, catalog.subset(rows));
   digests = gathered(digests, rows);
   thumbnails = thumbnails.index_select(0, to_tensor(rows));
+}
+
+at::Tensor outline_of(const at::Tensor& image) { return outlines_of(thumbnail_of(image).unsqueeze(0))[0]; }
+
+Strings sure_copies(const Fingerprints& images, const Fingerprints& originals, const Runtime& runtime) {
+  constexpr double farthest = 2 - 2 * 0.9;  // Squared, as is the ratio.
+  constexpr double ratio = 0.15;
+  const std::map<std::string, int64_t> firsts = firsts_of(originals);
+  const at::Tensor points = outlines_of(originals.thumbnails.index_select(0, to_tensor(distinct_rows(originals))));
+  Strings names;
+  for (size_t row = 0;
+       const std::vector<Neighbour>& nearest : nearest_rows(outlines_of(images.thumbnails), points, 2, runtime)) {
+    const double distance = nearest.front().distance;
+    const bool stands_out = distance < std::min(farthest, ratio * (nearest.back().distance - 1e-3));
+    if (stands_out || firsts.contains(images.digests[row])) names.push_back(images.data->catalog().names[row]);
+    ++row;
+  }
+  return names;
 }
 
 std::vector<NearPair> near_pairs(const Fingerprints& images, const Fingerprints& others, const NearOptions& options,

@@ -17,6 +17,14 @@ struct Fingerprints {
   at::Tensor embeddings;  ///< [images, width], of unit length; undefined unless the caller sets it.
 };
 
+/// An 8-bit image as a short vector that is blind to its size, brightness and contrast. The dot product of two is their
+/// correlation.
+at::Tensor outline_of(const at::Tensor& image);
+
+/// The names of the `images` that are all but surely copies of `originals`, in order: those that are far nearer to one
+/// of them than to any other, which holds however alike the images of a data set are.
+Strings sure_copies(const Fingerprints& images, const Fingerprints& originals, const Runtime& runtime);
+
 struct NearPair {
   int64_t row = 0;
   int64_t other_row = 0;

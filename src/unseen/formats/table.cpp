@@ -107,6 +107,12 @@ size_t find_column(const Strings& header, const Strings& names) {
   return absent;
 }
 
+std::string label_key(const std::string& label) {
+  const std::string key = folded(label);
+  // Folding reads '-' as a space, which would also join "-2" with "2" and "A-" with "A".
+  return display_width(key) <= 1 || label.starts_with('-') || label.ends_with('-') ? label : key;
+}
+
 std::string whole_number_or_text(const std::string& cell) {
   if (const std::optional<double> number = parse_number(cell);
       number && *number == std::floor(*number) && cell.find("00e+") != std::string::npos)

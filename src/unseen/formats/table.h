@@ -39,6 +39,10 @@ constexpr size_t absent = SIZE_MAX;
 /// `absent`.
 size_t find_column(const Strings& header, const Strings& names);
 
+/// The same for two spellings of one label, such as "Cat" and "cat". Single letters stay apart: in a set of characters,
+/// case is the class.
+std::string label_key(const std::string& label);
+
 /// Spreadsheets and pandas write the number 3 as "3.0", and NumPy as "3.000e+00".
 std::string whole_number_or_text(const std::string& cell);
 

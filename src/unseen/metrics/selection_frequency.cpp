@@ -22,11 +22,13 @@ Indices quotas_of(const std::vector<Votes>& originals, int64_t count) {
   return quotas;
 }
 
-/// Each image's count of votes; with `random`, once one of its annotators is left out.
-Indices counts_of(const std::vector<Votes>& images, QuickRandom* random) {
+/// Each image's count of votes, once that many of its annotators are left out at random.
+Indices counts_of(const std::vector<Votes>& images, int64_t left_out, QuickRandom& random) {
   Indices counts;
-  for (const auto [selected, annotators] : images)
-    counts.push_back(selected - (random != nullptr && random->below(annotators) < selected ? 1 : 0));
+  for (auto [selected, annotators] : images) {
+    for (int64_t i = 0; i < left_out; ++i) selected -= random.below(annotators - i) < selected ? 1 : 0;
+    counts.push_back(selected);
+  }
   return counts;
 }
 
@@ -78,20 +80,26 @@ Indices top_images(const std::vector<Votes>& candidates, int64_t count) {
 
 AdjustedAccuracy adjust_for_selection(const std::vector<Votes>& originals, const std::vector<Votes>& fresh,
                                       const at::Tensor& right, uint64_t seed) {
-  constexpr int replicates = 100;
+  constexpr int64_t most_left_out = 4;
   const int64_t annotators = fresh.front().annotators;
-  std::vector<double> all(fresh.size());
-  const double lost = add_weights(counts_of(originals, nullptr), counts_of(fresh, nullptr), annotators, all);
-  std::vector<double> fewer(fresh.size());
-  QuickRandom random(seed, "jackknife");
-  for (int i = 0; i < replicates; ++i) {
-    const Indices thinned = counts_of(originals, &random);
-    add_weights(thinned, counts_of(fresh, &random), annotators, fewer);
-  }
   const at::Tensor scores = right.to(at::kDouble);
-  const at::Tensor plug_in = scores.mv(to_tensor(all));
-  return {to_vector<double>(plug_in),
-          to_vector<double>(plug_in * annotators - scores.mv(to_tensor(fewer)) / replicates * (annotators - 1)), lost};
+  QuickRandom random(seed, "jackknife");
+  AdjustedAccuracy adjusted;
+  std::vector<at::Tensor> estimates;
+  for (int64_t left_out = 0; left_out <= std::min(most_left_out, annotators - 1); ++left_out) {
+    const int replicates = left_out == 0 ? 1 : 100;
+    std::vector<double> weights(fresh.size());
+    for (int i = 0; i < replicates; ++i) {
+      const Indices thinned = counts_of(originals, left_out, random);
+      const double lost = add_weights(thinned, counts_of(fresh, left_out, random), annotators, weights);
+      if (left_out == 0) adjusted.lost = lost;
+    }
+    estimates.push_back(scores.mv(to_tensor(weights)) / replicates);
+    adjusted.by_annotators[annotators - left_out] = estimates.back().mean().item<double>();
+  }
+  adjusted.plug_in = to_vector<double>(estimates[0]);
+  adjusted.jackknife = to_vector<double>(estimates[0] * annotators - estimates[1] * (annotators - 1));
+  return adjusted;
 }
 
 }  // namespace unseen

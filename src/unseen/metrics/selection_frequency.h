@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "unseen/core/random.h"
 #include "unseen/core/tensor.h"
 
@@ -29,6 +31,9 @@ Indices top_images(const std::vector<Votes>& candidates, int64_t count);
 struct AdjustedAccuracy {
   std::vector<double> plug_in;    ///< For each model.
   std::vector<double> jackknife;  ///< The same, extrapolated to infinitely many annotators.
+  /// The models' mean plug-in estimate with all annotators and with a few less. The jackknife takes it to be a line in
+  /// 1 / annotators.
+  std::map<int64_t, double> by_annotators;
   double lost = 0;  ///< The share of the original images whose count of votes no new image has, and which is left out.
 };
 

@@ -9,13 +9,8 @@ namespace {
 
 const Strings accuracy_names =
     split("accuracy,acc,top1,top1acc,top1accuracy,acc1,testaccuracy,testacc,valaccuracy,valacc,correct", ',');
+const Strings summary_names = split("mean,average,avg,median,total,sum,std,stdev,sd,min,max,minimum,maximum", ',');
 const Strings size_names = split("images,samples,total,n", ',');
-
-std::vector<size_t> key_columns(const Strings& header, const Strings& on) {
-  std::vector<size_t> columns;
-  for (const std::string& name : on) columns.push_back(find_column(header, {name}));
-  return on.empty() ? std::vector{find_column(header, model_column_names())} : columns;
-}
 
 size_t accuracy_column(const Sheet& sheet, const TableOptions& options) {
   const size_t column = sheet.column(options.column.empty() ? accuracy_names : Strings{options.column});
@@ -23,7 +18,8 @@ size_t accuracy_column(const Sheet& sheet, const TableOptions& options) {
     throw Error(sheet.path(),
                 options.column.empty() ? "no column is named as accuracies are"
                                        : sformat("it has no column '{}'", options.column),
-                suggestion(options.column, sheet.header()) + "give --column one of " + listed(sheet.header(), 20));
+                suggestion(options.column, sheet.header()) + "give --column a column of accuracies; it has " +
+                    listed(sheet.header(), 20));
   }
   if (folded(sheet.header()[column]).find("err") != std::string::npos)
     throw Error(sheet.path(), sformat("'{}' is named as errors are", sheet.header()[column]),
@@ -41,9 +37,11 @@ double whole_of(const Sheet& sheet, const std::vector<const TextRow*>& rows, siz
   double least_large = HUGE_VAL;
   for (const TextRow* row : rows) {
     const double value = sheet.number(*row, column).value_or(0);
-    if (contains(row->cell(column), '%')) continue;
-    if (value > 1) least_large = std::min(least_large, value);
-    if (value <= 1 && value > 0) small = row;
+    if (value > 1 || contains(row->cell(column), '%')) {
+      least_large = std::min(least_large, value);
+    } else if (value > 0) {
+      small = row;
+    }
   }
   // Percentages may well run down to 1, as on ImageNet-A, but not by a leap.
   if (small != nullptr && std::isfinite(least_large) && least_large > 10) {
@@ -86,7 +84,7 @@ Scores read_accuracies(const Sheet& sheet, const TableOptions& options) {
     const std::string name = row.cell(keys[0]);
     if (is_blank(row.cell(column))) {
       empty.push_back(name.empty() ? sformat("line {}", row.line) : name);
-    } else if (contains(Strings{"mean", "average", "avg", "median", "total", "sum"}, folded(name))) {
+    } else if (contains(summary_names, folded(name))) {
       summaries.push_back(name);
     } else if (name.empty()) {
       throw sheet.fault(row, "it has an accuracy, but names no model", "fill it in, or remove the row");
@@ -100,17 +98,17 @@ Scores read_accuracies(const Sheet& sheet, const TableOptions& options) {
   if (!summaries.empty())
     scores.notes.push_back(sformat("{}: left out as no model: {}.", short_path(scores.source), listed(summaries)));
 
+  if (rows.empty())
+    throw Error(sheet.path(), sformat("no model has a value under '{}'", sheet.header()[column]),
+                "fill it in, or give another --column");
+
   const double whole = whole_of(sheet, rows, column, options.unit);
   std::set<std::string> seen;
   Strings repeated;
   for (const TextRow* row : rows) {
-    Score& score = scores.models.emplace_back();
-    for (const size_t key : keys) {
-      score.name += (key == keys[0] ? "" : " ") + whole_number_or_text(row->cell(key));
-      score.key += (key == keys[0] ? "" : "\n") + cell_key(row->cell(key));
-    }
+    Score& score = scores.models.emplace_back(named_by(*row, keys));
     if (!seen.insert(score.key).second && !contains(repeated, score.name)) repeated.push_back(score.name);
-    const int64_t images = options.images > 0 || sizes == absent ? options.images : sheet.count(*row, sizes);
+    const int64_t images = sizes == absent ? options.images : sheet.count(*row, sizes);
     if (whole == 0 && images == 0)
       throw Error(sheet.path(), "it counts right answers, but not out of how many",
                   "give --images OLD,NEW, or a column 'images'");
@@ -144,6 +142,26 @@ Sheet open_sheet(const fs::path& file, const TableOptions& options) {
 
 }  // namespace
 
+const Strings& model_column_names() {
+  static const Strings names = split("model,modelname,name,network,architecture,arch,method", ',');
+  return names;
+}
+
+std::vector<size_t> key_columns(const Strings& header, const Strings& on) {
+  std::vector<size_t> columns;
+  for (const std::string& name : on) columns.push_back(find_column(header, {name}));
+  return on.empty() ? std::vector{find_column(header, model_column_names())} : columns;
+}
+
+Score named_by(const TextRow& row, const std::vector<size_t>& keys) {
+  Score score;
+  for (const size_t key : keys) {
+    score.name += (key == keys[0] ? "" : " ") + whole_number_or_text(row.cell(key));
+    score.key += (key == keys[0] ? "" : "\n") + cell_key(row.cell(key));
+  }
+  return score;
+}
+
 void Score::set_images(int64_t count) {
   images = count;
   const auto trials = static_cast<double>(count);
@@ -155,21 +173,28 @@ Scores read_scores(const fs::path& source, const TableOptions& options) {
   if (!fs::is_directory(source)) {
     const Sheet sheet = open_sheet(source, options);
     if (!options.column.empty() || !opens_predictions(sheet.header())) return read_accuracies(sheet, options);
-    add_predictions(sheet, "model", scores);
+    add_predictions(sheet, options.on, "model", scores);
     return scores;
   }
   std::map<std::string, fs::path> files;
+  std::set<std::string> others;
   for (const fs::directory_entry& item : fs::directory_iterator(source)) {
     const fs::path& path = item.path();
     if (path.filename().string().starts_with('.')) continue;
-    if (fs::exists(path / "predictions.csv")) files[path.filename()] = path / "predictions.csv";
-    if (folded(path.extension().string()) == ".csv") files[path.stem()] = path;
+    const bool is_table = contains(Strings{".csv", ".tsv"}, folded(path.extension().string()));
+    const bool is_read =
+        (is_table || fs::exists(path / "predictions.csv")) &&
+        files.emplace(is_table ? path.stem() : path.filename(), is_table ? path : path / "predictions.csv").second;
+    if (!is_read) others.insert(path.filename());
   }
   if (files.empty())
     throw Error(source, "it holds no <model>.csv or <model>/predictions.csv",
                 "give a table; or, if it is a test set, name the models with --models");
+  if (!others.empty())
+    scores.notes.push_back(
+        sformat("{}: not read: {}.", short_path(source), listed({others.begin(), others.end()}, 20)));
   for (const auto& [name, file] : files)
-    add_predictions(Sheet(file, {opens_predictions}, "give the columns path,correct"), name, scores);
+    add_predictions(Sheet(file, {opens_predictions}, "give the columns path,correct"), options.on, name, scores);
   return scores;
 }
 

@@ -96,8 +96,10 @@ void Analysis::choose_standard(const Strings& patterns) {
   for (const std::string& pattern : patterns) {
     bool fits_one = false;
     for (Entry& entry : entries) {
-      if (fnmatch(folded(pattern).c_str(), folded(entry.before.name).c_str(), 0) == 0)
-        entry.is_standard = fits_one = true;
+      const auto fits = [&](const std::string& name) {
+        return fnmatch(folded(pattern).c_str(), folded(name).c_str(), 0) == 0;
+      };
+      if (fits(entry.before.name) || fits(split(entry.before.key, '\n').front())) entry.is_standard = fits_one = true;
     }
     if (!fits_one)
       throw Error("--standard", sformat("'{}' fits no model", pattern),
@@ -182,6 +184,7 @@ void Analysis::adjust(const Scores& fresh, const Strings& votes, uint64_t seed) 
     throw Error(votes[1], "too few new images have as many votes as any original one", "give more images");
   for (size_t i = 0; i < entries.size(); ++i) entries[i].adjusted = {adjusted.plug_in[i], adjusted.jackknife[i]};
   lost_share = adjusted.lost;
+  plug_in_by_annotators = adjusted.by_annotators;
   if (lost_share > 0)
     notes.push_back(sformat(
         "{} of the original images have a count of votes that no new image has, and are left out of the correction.",

@@ -42,7 +42,8 @@ struct Analysis {
   std::array<Strings, 2> unmatched;
   std::vector<ScaledFit> fits;
   std::optional<double> rank_correlation;
-  double lost_share = 0;  ///< See `AdjustedAccuracy`.
+  double lost_share = 0;  ///< For these two, see `AdjustedAccuracy`.
+  std::map<int64_t, double> plug_in_by_annotators;
   Strings notes;
 
  private:

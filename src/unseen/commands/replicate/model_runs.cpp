@@ -53,8 +53,7 @@ std::array<Scores, 2> run_models(const Strings& models, const Inputs& original, 
     const shift::Alignment alignment = shift::align(set, clean, judge, context.runtime);
     const Pass pass(*model, *clean.tested, {.logits = true, .settle_close_calls = true}, context.pass, context.runtime);
     const shift::SharedRun before = shift::run_on(pass, clean.tested);
-    const SharedData data =
-        set.is_framed ? shift::uncropped(alignment.data, model->info().recipe, /*views=*/false) : alignment.data;
+    const SharedData data = set.is_framed ? shift::uncropped(alignment.data, model->info().recipe) : alignment.data;
     const shift::Comparison comparison =
         shift::compare(before, shift::run_on(pass, data), alignment, judge, judge.from_imagenet(set.imagenet_mask));
     add_score(name, comparison.clean, scores[0]);

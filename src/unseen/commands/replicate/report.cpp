@@ -127,14 +127,21 @@ Section gap_section(const Analysis& analysis, const std::optional<Scores>& third
     add("adaptivity", gap_between(before, untouched), "original minus third: from tuning on the original set");
     add("distribution", gap_between(untouched, after), "third minus new: from how the new set differs");
     result.notes.insert(result.notes.end(), third->notes.begin(), third->notes.end());
+    Strings extra;
+    for (const Score& score : third->models) {
+      if (std::ranges::count(scores[2], score.key, &Score::key) == 0) extra.push_back(score.name);
+    }
+    if (!extra.empty())
+      result.notes.push_back(sformat("In the third table, but not in both others: {}.", listed(extra, 20)));
   }
   if (after.interval) {
     const double mean = after.value;
     add("generalization", {0.0, Interval{after.interval->low - mean, after.interval->high - mean}},
         "the new set's sampling noise; only its size is known");
-  } else {
+  }
+  if (!total.interval) {
     result.notes.emplace_back(
-        "Accuracies have no intervals, since the sizes of the sets are not known; give --images OLD,NEW.");
+        "Some intervals are missing, since not both sets' sizes are known; give --images OLD,NEW.");
   }
   if (analysis.entries.front().adjusted) {
     double corrected = 0;
@@ -154,6 +161,17 @@ Section gap_section(const Analysis& analysis, const std::optional<Scores>& third
                   "was. Ranks that hold, and "
                   "a linear slope above 1, are evidence against adaptivity, but no measure of it.",
           {table}};
+}
+
+LineChart jackknife_chart(const Analysis& analysis) {
+  LineChart chart = {"jackknife", "Plug-in accuracy with fewer annotators",
+                     "The jackknife follows this line to 0, and can be trusted as far as it is straight.",
+                     "1 / annotators"};
+  Series& series = chart.series.emplace_back();
+  for (const auto& [annotators, accuracy] : analysis.plug_in_by_annotators) {
+    if (std::isfinite(accuracy)) series.add(1 / static_cast<double>(annotators), {accuracy});
+  }
+  return chart;
 }
 
 Section model_section(const Analysis& analysis, const AnalysisOptions& options, Result& result) {
@@ -223,7 +241,8 @@ Result describe(const Analysis& analysis, const std::array<Scores, 2>& sets, con
                    .subject = sformat("{} on {} and {}", counted(std::ssize(analysis.entries), "model"),
                                       short_path(sets[0].source), short_path(sets[1].source))};
   result.notes = analysis.notes;
-  const Section gaps = gap_section(analysis, third, result);
+  Section gaps = gap_section(analysis, third, result);
+  if (!options.votes.empty()) gaps.blocks.emplace_back(jackknife_chart(analysis));
   const Section fits = fit_section(analysis, sets, result);
   result.values.update({{"scale", options.scale},
                         {"rank_correlation", or_null(analysis.rank_correlation)},

@@ -40,9 +40,14 @@ Scores read_scores(const fs::path& source, const TableOptions& options);
 
 /// Whether a header is that of a table with a row for each image.
 bool opens_predictions(const Strings& header);
-/// Adds the models of such a table. One that does not name its model is taken to be `unnamed`'s.
-void add_predictions(const Sheet& sheet, const std::string& unnamed, Scores& scores);
+/// Adds the models of such a table. `on` may name the columns that name them; a table that has none is `unnamed`'s.
+void add_predictions(const Sheet& sheet, const Strings& on, const std::string& unnamed, Scores& scores);
 const Strings& model_column_names();
+
+/// The columns that name a model: those of `on`, or else the usual one. One that is not there is `absent`.
+std::vector<size_t> key_columns(const Strings& header, const Strings& on);
+/// A score that has only the name and the key that those columns give.
+Score named_by(const TextRow& row, const std::vector<size_t>& keys);
 
 /// Runs each model on the two sets, over the classes that they share.
 std::array<Scores, 2> run_models(const Strings& models, const Inputs& original, const std::string& other,

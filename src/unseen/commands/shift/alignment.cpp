@@ -1,5 +1,6 @@
 #include "unseen/commands/shift/alignment.h"
 
+#include <atomic>
 #include <regex>
 #include <set>
 
@@ -39,6 +40,7 @@ Indices namesakes(const Catalog& clean, const Catalog& shifted, const Judge& jud
   const Indices clean_classes = judge.classes_of(clean);
   for (int64_t row = 0; const std::string& name : plain_names(clean)) {
     rows[{clean_classes[clean.labels[row]], name}] = row;
+    rows[{clean_classes[clean.labels[row]], replaced(clean.names[row], "/", "_")}] = row;  // Its name among all splits.
     ++row;
   }
   const Indices classes = judge.classes_of(shifted);
@@ -52,34 +54,46 @@ Indices namesakes(const Catalog& clean, const Catalog& shifted, const Judge& jud
   return found;
 }
 
-/// Whether a sample of the shifted images look more like their partners than like others of their class. Unrelated sets
-/// often number their files alike, and pass this about once in ten thousand times.
-bool look_alike(const Dataset& clean, const Dataset& shifted, const Indices& partners, const Runtime& runtime) {
+/// Undefined if it cannot be read, which the pass will say.
+at::Tensor image_at(const Dataset& data, int64_t row) {
+  try {
+    return data.catalog().inputs ? thumbnails(data, {data.catalog().names[row]}, 32, {})[0]
+                                 : data.load(row).tensors.at("image");
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+double likeness(const at::Tensor& a, const at::Tensor& b) { return outline_of(a).dot(outline_of(b)).item<double>(); }
+
+/// Whether a sample of the shifted images look more like their partners than like others of their class; nothing if
+/// there are too few to tell. Unrelated sets often number their files alike, and pass this about once in 5,000 times.
+std::optional<bool> look_alike(const Dataset& clean, const Dataset& shifted, const Indices& partners,
+                               const Runtime& runtime) {
   constexpr size_t fewest = 13;
-  constexpr size_t most = 32;
+  constexpr size_t most = 64;
   Indices rows = indices_where(std::ssize(partners), [&](int64_t row) { return partners[row] != no_row; });
-  Random random(runtime.seed, "look alike");
-  random.shuffle(rows);
+  Random(runtime.seed, "look alike").shuffle(rows);
   rows.resize(std::min(rows.size(), most));
-  if (rows.size() < fewest) return false;
+  if (rows.size() < fewest) return std::nullopt;
   const Catalog& catalog = clean.catalog();
   const std::vector<Indices> members = catalog.rows_by_class();
-  Indices decoys;
-  for (const int64_t row : gathered(partners, rows)) {
+  std::atomic<int> wins = 0;
+  runtime.for_each(std::ssize(rows), [&](int64_t i) {
+    const int64_t partner = partners[rows[i]];
     Indices others =
-        members[catalog.labels[row]].size() > 1 ? members[catalog.labels[row]] : first_indices(catalog.size());
-    std::erase(others, row);
-    decoys.push_back(others[random.below(std::ssize(others))]);
-  }
-  const auto outlines = [&](const Dataset& data, const Indices& shown) {
-    const at::Tensor pixels = thumbnails(data, gathered(data.catalog().names, shown), 16, runtime).to(at::kFloat);
-    const at::Tensor centred = (pixels - pixels.mean({1, 2}, /*keepdim=*/true)).flatten(1);
-    return centred / centred.norm(2, 1, /*keepdim=*/true).clamp_min(1e-6);
-  };
-  const at::Tensor margins =
-      (outlines(shifted, rows) * (outlines(clean, gathered(partners, rows)) - outlines(clean, decoys))).sum(1);
+        members[catalog.labels[partner]].size() > 1 ? members[catalog.labels[partner]] : first_indices(catalog.size());
+    std::erase(others, partner);
+    const int64_t decoy = others[Random(runtime.seed, catalog.names[partner]).below(std::ssize(others))];
+    const std::array images = {image_at(shifted, rows[i]), image_at(clean, partner), image_at(clean, decoy)};
+    if (!std::ranges::all_of(images, &at::Tensor::defined)) return;
+    const auto best_likeness = [&](const at::Tensor& image) {
+      return std::max(likeness(images[0], image), likeness(images[0], benchmark_view(image)));
+    };
+    if (best_likeness(images[1]) > best_likeness(images[2])) ++wins;
+  });
   const auto count = static_cast<double>(rows.size());
-  return margins.gt(0).sum().item<double>() >= count / 2 + 1.8 * std::sqrt(count);
+  return wins >= count / 2 + 1.8 * std::sqrt(count);
 }
 
 /// For each shifted image, the clean one that it is a copy of; or nothing at all, if they are other images.
@@ -91,8 +105,13 @@ Indices partners_of(const ShiftedSet& set, const Dataset& shifted, const Dataset
                            ? first_indices(count)
                            : namesakes(clean.catalog(), shifted.catalog(), judge);
   const bool most_have_one = 2 * (count - std::ranges::count(rows, no_row)) >= std::min(count, clean.catalog().size());
-  return most_have_one && (set.origin == Origin::copies || look_alike(clean, shifted, rows, runtime)) ? rows
-                                                                                                      : Indices();
+  if (set.origin == Origin::copies && !most_have_one)
+    throw Error(shifted.catalog().source, "its images cannot be paired with the clean ones",
+                "give each copy its clean image's class and file name");
+  return most_have_one && (set.origin == Origin::copies ||
+                           look_alike(clean, shifted, rows, runtime).value_or(set.origin == Origin::likely_copies))
+             ? rows
+             : Indices();
 }
 
 Alignment align_copies(const ShiftedSet& set, const SharedData& data, const Indices& partners,
@@ -119,8 +138,17 @@ Alignment align_copies(const ShiftedSet& set, const SharedData& data, const Indi
 }
 
 Alignment align_classes(const ShiftedSet& set, const SharedData& data, const CleanImages& clean, const Judge& judge,
-                        uint64_t seed) {
+                        const Runtime& runtime) {
   const Catalog& catalog = data->catalog();
+  const char* for_arrays = contains(catalog.names.front(), '#')
+                               ? "give as DATA the clean array or batch file that it was made from; or "
+                               : "";
+  if (set.origin == Origin::likely_copies && clean.probe != nullptr) {
+    throw Error(catalog.source,
+                "its images are copies, but not of the clean ones by name and look, so they may be of those that the "
+                "probe is fitted to",
+                sformat("{}give as DATA, with --split, the images that they were made from", for_arrays));
+  }
   const Indices tested = judge.classes_of(clean.tested->catalog());
   Selection shared = {.per_class = clean.selection.per_class};
   Strings others;
@@ -130,15 +158,26 @@ Alignment align_classes(const ShiftedSet& set, const SharedData& data, const Cle
     throw Error(catalog.source,
                 sformat("none of its classes ({}) is among the clean ones ({})", listed(others, 5),
                         listed(clean.tested->catalog().classes, 5)),
-                "name the classes alike, or match them with --class-map");
+                sformat("{}name the classes alike, or match them with --class-map", for_arrays));
   }
-  Alignment alignment = {rows_of(data, shared.rows(catalog, seed))};
+  Alignment alignment = {rows_of(data, shared.rows(catalog, runtime.seed))};
   if (!others.empty() && clean.selection.classes.empty())
     alignment.notes.push_back(
         sformat("{}: left out, since no clean image is of the same class: {}.", set.name, listed(others, 20)));
-  if (set.origin == Origin::copies)
+  Strings lacking;
+  const Indices found = judge.classes_of(catalog);
+  for (size_t label = 0; label < tested.size(); ++label) {
+    if (!contains(found, tested[label])) lacking.push_back(clean.tested->catalog().classes[label]);
+  }
+  if (!lacking.empty())
     alignment.notes.push_back(
-        sformat("{}: its images are not named as the clean ones are, so the two are compared unpaired.", set.name));
+        sformat("{} lacks some of the clean classes, which its gap leaves out: {}.", set.name, listed(lacking)));
+  if (clean.probe != nullptr) alignment.barred = clean.probe->copies_in(alignment.data, runtime);
+  if (!alignment.barred.empty()) alignment.notes.push_back(copies_note(set.name, alignment.barred));
+  if (set.origin == Origin::likely_copies)
+    alignment.notes.push_back(
+        sformat("{}: its images are not copies of the clean ones by name and look, so the two are compared unpaired.",
+                set.condition.corruption != nullptr ? "The stored suite" : set.name));
   return alignment;
 }
 
@@ -149,8 +188,25 @@ Alignment align(const ShiftedSet& set, const CleanImages& clean, const Judge& ju
   if (set.is_generated) return {data, data->catalog().names};
   if (set.is_imagenet_v2 && judge.knows_imagenet()) data = with_wordnet_ids(data);
   const Indices partners = partners_of(set, *data, *clean.whole, judge, runtime);
-  return partners.empty() ? align_classes(set, data, clean, judge, runtime.seed)
-                          : align_copies(set, data, partners, clean);
+  return partners.empty() ? align_classes(set, data, clean, judge, runtime) : align_copies(set, data, partners, clean);
+}
+
+std::optional<View> matching_view(const Alignment& alignment, const Dataset& clean) {
+  constexpr int64_t most = 16;
+  const int64_t count = alignment.data->catalog().size();
+  const Strings& names = clean.catalog().names;
+  int64_t framed = 0;
+  double crop_lead = 0;
+  for (int64_t i = 0, sampled = std::min(count, most); i < sampled; ++i) {
+    const int64_t row = i * count / sampled;
+    const at::Tensor copy = image_at(*alignment.data, row);
+    if (!copy.defined() || size_of(copy) != Size{imagenet_side, imagenet_side}) continue;
+    ++framed;
+    if (alignment.partners.empty()) continue;
+    const at::Tensor image = image_at(clean, std::ranges::lower_bound(names, alignment.partners[row]) - names.begin());
+    if (image.defined()) crop_lead += likeness(copy, benchmark_view(image)) - likeness(copy, image);
+  }
+  return framed == 0 ? std::nullopt : std::optional(crop_lead < 0 ? View::squashed : View::benchmark);
 }
 
 }  // namespace unseen::shift

@@ -55,7 +55,10 @@ Comparison compare(const SharedRun& clean, const SharedRun& shifted, const Align
                    const Indices& allowed) {
   const Catalog& catalog = shifted->features.catalog;
   const Indices clean_truth = truth_of(*clean, judge);
-  const Indices truth = truth_of(*shifted, judge);
+  Indices truth = truth_of(*shifted, judge);
+  for (int64_t row = 0; row < catalog.size(); ++row) {
+    if (std::ranges::binary_search(alignment.barred, catalog.names[row])) truth[row] = no_label;
+  }
   const auto competes = [&](int64_t label) {
     return label != no_label && (allowed.empty() || std::ranges::binary_search(allowed, label));
   };
@@ -82,6 +85,9 @@ Comparison compare(const SharedRun& clean, const SharedRun& shifted, const Align
     }
   }
   if (rows.empty()) {
+    if (!alignment.barred.empty())
+      throw Error(catalog.source, "its images are copies of those that the probe is fitted to",
+                  "give other images, or fit the probe to others with --train");
     throw Error(catalog.source, "none of its images can be compared with a clean one",
                 allowed.empty() ? "give both sides images of the same classes"
                                 : "give it another name, since its classes are not that benchmark's");

@@ -88,7 +88,7 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
     row[0] = {errors.corruption->name};
     for (const Outcome* outcome : errors.outcomes)
       row[1 + std::distance(levels.begin(), levels.find(outcome->condition.severity))] = {outcome->gap.shifted.value};
-    row.push_back({errors.error});
+    row.push_back({errors.error, mean_error_interval({errors})});
     if (has_baseline) row.insert(row.end(), {Cell{if_finite(errors.ce)}, Cell{if_finite(errors.relative_ce)}});
   }
   LineChart chart = {
@@ -106,7 +106,7 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
 
 }  // namespace
 
-Baseline::Baseline(const std::string& typed, const std::vector<Condition>& conditions, const Catalog& clean,
+Baseline::Baseline(const std::string& typed, const std::vector<Condition>& conditions, const Setting& setting,
                    bool is_imagenet) {
   if (conditions.empty()) throw Error("--baseline", "no corruptions are run", "add --corruptions, or leave it out");
   std::map<std::string, double> counts;
@@ -130,7 +130,11 @@ Baseline::Baseline(const std::string& typed, const std::vector<Condition>& condi
   if (!fs::exists(file)) throw Error(file, "there is no such file", remedy);
   const ParsedJson saved = parse_json_object(map_file(file).view(), file, remedy);
   try {
-    if (saved.at("classes") != clean.classes) throw Error(file, "it is a result on other classes", remedy);
+    const ParsedJson& theirs = saved.at("corruption");
+    if (theirs.at("images") != setting.images) throw Error(file, "it is a result on other images", remedy);
+    if (const std::string strengths = theirs.at("strengths"); strengths != setting.strengths)
+      throw Error(file, sformat("its corruptions ({}) are not made as these are ({})", strengths, setting.strengths),
+                  remedy);
     name = short_path(saved.at("run").at("model"));
     const ParsedJson& shifts = saved.at("shifts");
     for (const Condition& condition : conditions) {
@@ -141,15 +145,13 @@ Baseline::Baseline(const std::string& typed, const std::vector<Condition>& condi
           (1 - match->at("accuracy").get<double>()) / counts[condition.corruption->name];
       clean_error += (1 - match->at("clean_accuracy").get<double>()) / static_cast<double>(conditions.size());
     }
-    if (saved.at("samples") != clean.size())
-      notes.push_back(
-          sformat("The baseline was measured on {}, which are not just these.", counted(saved.at("samples"), "image")));
   } catch (const ParsedJson::exception&) {
-    throw Error(file, "it is not a result of `unseen shift`", remedy);
+    throw Error(file, "it is not a result of `unseen shift` on corruptions", remedy);
   }
 }
 
-void add_corruption_errors(const Outcomes& outcomes, const std::optional<Baseline>& baseline, Result& result) {
+void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, const std::optional<Baseline>& baseline,
+                           Result& result) {
   const std::vector<Errors> all = errors_of(outcomes, baseline);
   if (all.empty()) return;
   std::vector<Errors> scored = all;
@@ -170,7 +172,9 @@ void add_corruption_errors(const Outcomes& outcomes, const std::optional<Baselin
                                                 {"mce", if_finite(mce)},
                                                 {"relative_mce", if_finite(relative_mce)},
                                                 {"complete", is_complete},
-                                                {"generated", is_generated}};
+                                                {"generated", is_generated},
+                                                {"strengths", setting.strengths},
+                                                {"images", setting.images}};
   for (const Errors& errors : scored) values["over"].push_back(errors.corruption->name);
   for (const Errors& errors : all)
     values["corruptions"].push_back({{"name", errors.corruption->name},
@@ -182,14 +186,18 @@ void add_corruption_errors(const Outcomes& outcomes, const std::optional<Baselin
                            : scored.size() == 1 ? scored.front().corruption->name
                                                 : counted(std::ssize(scored), "corruption");
   const Errors& worst = *std::ranges::max_element(all, {}, &Errors::error);
+  Strings levels;
+  for (const Outcome* outcome : worst.outcomes) levels.push_back(std::to_string(outcome->condition.severity));
+  const std::string at = levels.size() == severities ? "" : sformat(" at severity {}", listed(levels));
   say(result,
       sformat(
-          "Mean error over {} is {}{}.", over, percent(error),
+          "Mean error over {}{} is {}{}.", over, at, percent(error),
           all.size() > 1 ? sformat(", and {} hurts most, at {}", worst.corruption->name, percent(worst.error)) : ""));
   result.highlights.push_back({"mean corruption error", percent(error),
                                interval ? "95% interval " + Rate{error, *interval}.range() : "over " + over});
+  if (all.size() > 1)
+    result.highlights.push_back({"hurts most", worst.corruption->name, "mean error " + percent(worst.error)});
   if (baseline) {
-    result.notes.insert(result.notes.end(), baseline->notes.begin(), baseline->notes.end());
     const auto shown = [](double value) { return std::isfinite(value) ? sformat("{:.1f}", 100 * value) : "undefined"; };
     say(result, sformat("Against {}, mCE is {} and relative mCE {}.", baseline->name, shown(mce), shown(relative_mce)));
     result.highlights.push_back(

@@ -44,7 +44,7 @@ Strings chosen_domains(const fs::path& folder, const Strings& typed) {
   return names;
 }
 
-void add_matrix(const Strings& names, const std::vector<std::vector<Rate>>& rates, Result& result) {
+void add_matrix(const Strings& names, const std::vector<std::vector<Gap>>& cells, Result& result) {
   Heatmap matrix = {"domains",
                     "Accuracy, source by target",
                     "Each row is a probe that was fitted to that domain.",
@@ -54,15 +54,19 @@ void add_matrix(const Strings& names, const std::vector<std::vector<Rate>>& rate
                     Style::score};
   Table table = {.id = "domains", .reach = Reach::everywhere, .columns = {{"source", "fitted to"}}};
   std::vector<double> flat;
-  for (const std::vector<Rate>& row : rates) {
-    std::ranges::transform(row, std::back_inserter(matrix.cells.emplace_back()), &Rate::value);
-    flat.insert(flat.end(), matrix.cells.back().begin(), matrix.cells.back().end());
+  for (const std::vector<Gap>& row : cells) {
+    std::vector<double>& accuracies = matrix.cells.emplace_back();
+    for (const Gap& cell : row) {
+      accuracies.push_back(cell.shifted.value);
+      flat.push_back(cell.shifted.value -
+                     cell.clean.value);  // Each from its source's accuracy on the classes of that pair.
+    }
   }
   const std::vector<double> gaps = domain_gaps(to_tensor(flat).view({std::ssize(names), -1}));
   for (size_t source = 0; source < names.size(); ++source) {
     table.columns.push_back({names[source], names[source], Style::percent});
     std::vector<Cell>& row = table.rows.emplace_back(1, Cell{names[source]});
-    for (const Rate& rate : rates[source]) row.push_back({rate.value});
+    for (const double accuracy : matrix.cells[source]) row.push_back({accuracy});
     row.push_back({gaps[source]});
   }
   table.columns.push_back({"gap", "gap in points", Style::points});
@@ -74,9 +78,8 @@ void add_matrix(const Strings& names, const std::vector<std::vector<Rate>>& rate
   result.highlights.push_back({"mean gap", sformat("{:.1f} points", 100 * mean), "from a source domain to the others"});
   result.highlights.push_back({"smallest gap", names[best], sformat("{:.1f} points", 100 * gaps[best])});
   say(result,
-      sformat(
-          "A probe loses {:.1f} points on average outside its own domain, and least when it is fitted to {}: {:.1f}.",
-          100 * mean, names[best], 100 * gaps[best]));
+      sformat("The mean gap from a probe's own domain to the others is {:.1f} points. It is least from {}: {:.1f}.",
+              100 * mean, names[best], 100 * gaps[best]));
   result.sections.push_back({"From each domain to each", "", {table, matrix}});
 }
 
@@ -121,19 +124,24 @@ Result domain_matrix(const Inputs& inputs, const Strings& typed, const PoolOptio
 
   Outcomes outcomes;
   DepthGauge gauge(context.runtime);
-  std::vector<std::vector<Rate>> rates(names.size());
+  std::vector<std::vector<Gap>> cells(names.size());
   const auto own_side = [&](size_t i) { return compare(tests[i], tests[i], {}, judges[i]).clean; };
   for (size_t source = 0; source < names.size(); ++source) {
     for (size_t target = 0; target < names.size(); ++target) {
-      const Comparison comparison = compare(tests[source], tests[target], {}, judges[source]);
-      rates[source].push_back(comparison.shifted.accuracy());
+      const Strings copies =
+          source == target ? Strings() : domains[source].copies_in(domains[target].test, context.runtime);
+      const Comparison comparison = compare(tests[source], tests[target], {.barred = copies}, judges[source]);
+      cells[source].push_back(comparison.gap());
       if (source == target) continue;
       Outcome& outcome = outcomes.emplace_back(ShiftedSet{names[source] + " to " + names[target], "style"}, comparison,
                                                judges[source], Indices());
       outcome.values.update({{"source", names[source]}, {"target", names[target]}});
       if (source > 0) outcome.notes.clear();
       if (source == 0) outcome.depth = gauge.measure(comparison);
-      if (std::ssize(comparison.shifted.rows) < tests[target]->features.catalog.size())
+      if (!copies.empty()) outcome.notes.push_back(copies_note(outcome.name, copies));
+      if (std::cmp_less(
+              comparison.shifted.labels.class_count,
+              std::max(tests[source]->features.catalog.classes.size(), tests[target]->features.catalog.classes.size())))
         outcome.notes.push_back(sformat("{}: only the {} that both have are scored.", outcome.name,
                                         counted(comparison.shifted.labels.class_count, "class")));
     }
@@ -145,11 +153,14 @@ Result domain_matrix(const Inputs& inputs, const Strings& typed, const PoolOptio
   result.run["data"] = inputs.data;
   result.subject = sformat("{} on {}: {} ({})", short_path(model->info().name), short_path(inputs.data),
                            counted(std::ssize(names), "domain"), listed(names));
+  result.notes.push_back(
+      sformat("The top folders were read as domains, and the classes are {}; --domains none reads them as classes.",
+              listed(tests.front()->features.catalog.classes, 10)));
   result.highlights.front().label = "accuracy within " + names.front();
   result.verdict.clear();
   result.values["head"] = {{"kind", "probe"}, {"layer", judges.front().reads()}, {"train_samples", fitted}};
   add_shifts(outcomes, /*is_shown=*/false, result);
-  add_matrix(names, rates, result);
+  add_matrix(names, cells, result);
   add_depth(outcomes, context.runtime, result);
   add_pictures(outcomes, model, judges.front(), context.runtime, result);
   return result;

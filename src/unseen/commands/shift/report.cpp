@@ -78,7 +78,10 @@ void add_shifts(const Outcomes& outcomes, bool is_shown, Result& result) {
     const Table table = gap_table(outcomes, /*is_saved=*/false);
     section.blocks.emplace_back(table);
     const Rate& gap = worst->gap.gap;
-    say(result, sformat("On {} it is {}, {} of {}{}.", worst->name, percent(worst->gap.shifted.value),
+    say(result, sformat("On {} it is {}{}, {} of {}{}.", worst->name, percent(worst->gap.shifted.value),
+                        worst->gap.clean.value == result.values["clean"]["accuracy"]
+                            ? ""
+                            : sformat(" against {} on the clean images that match it", percent(worst->gap.clean.value)),
                         table.rows.size() > 1 ? "the largest gap," : "a gap", in_points(gap),
                         gap.interval.low <= 0 && gap.interval.high >= 0 ? ", which could be chance" : ""));
     result.highlights.push_back({worst->name, percent(worst->gap.shifted.value), "a gap of " + in_points(gap)});

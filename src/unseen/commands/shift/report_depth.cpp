@@ -69,6 +69,13 @@ std::vector<Block> tables_of(const std::vector<Followed>& sets) {
     row.insert(row.end(), {Cell{depth.steepest(1)}, Cell{depth.steepest(-1)}});
     for (const LayerShift& layer : depth.layers) add(all, {{name}, {layer.name}}, layer);
   }
+  for (size_t c = summary.columns.size(); c-- > 0;) {
+    if (std::ranges::any_of(summary.rows, [c](const std::vector<Cell>& row) { return !row[c].value.is_null(); }))
+      continue;
+    summary.columns.erase(summary.columns.begin() + c);
+    for (std::vector<Cell>& row : summary.rows) row.erase(row.begin() + c);
+  }
+  summary.caption = "layers.csv has every layer.";
   return {summary, all};
 }
 
@@ -121,6 +128,9 @@ void add_depth(const Outcomes& outcomes, const Runtime& runtime, Result& result)
                      charts_of(std::span(sets).first(std::min(sets.size(), most_charted)))};
   std::ranges::move(tables_of(sets), std::back_inserter(section.blocks));
   result.sections.push_back(section);
+
+  if (const std::string layer = sets.front().depth.steepest(1); !layer.empty())
+    say(result, sformat("The layer that most amplifies {} is {}.", sets.front().name, layer));
 
   sets.resize(std::min(sets.size(), most_scattered));
   result.sections.push_back({"Clean against shifted", "Drag the slider to follow the images through the network."});

@@ -46,7 +46,7 @@ void recognise(ShiftedSet& set, const Catalog& data) {
   if (is_imagenet9(data)) set.kind = "background";
   if (set.kind == "texture" || set.kind == "background") {
     set.is_framed = true;
-    set.origin = Origin::copies;
+    set.origin = Origin::likely_copies;
   }
 }
 
@@ -87,7 +87,7 @@ std::vector<ShiftedSet> given_sets(const std::string& typed, DataOptions options
     sets.push_back({.name = is_alone && equals != std::string::npos ? name : stored.condition.name(),
                     .kind = "corruption",
                     .open = open_stored,
-                    .origin = Origin::copies,
+                    .origin = Origin::likely_copies,
                     .is_framed = true,
                     .condition = is_alone ? Condition() : stored.condition});
   }
@@ -122,11 +122,12 @@ ShiftedSet corrupted_set(const SharedData& clean, Condition condition, const Cor
           .condition = condition};
 }
 
-SharedData uncropped(const SharedData& data, const Recipe& recipe, bool views) {
-  return changed(data, views ? "view" : "uncropped", [recipe, views](Sample& sample) {
+SharedData uncropped(const SharedData& data, const Recipe& recipe, View view) {
+  return changed(data, sformat("uncropped {}", static_cast<int>(view)), [recipe, view](Sample& sample) {
     at::Tensor& image = sample.tensors.at("image");
     if (image.is_floating_point()) return;
-    if (views) image = benchmark_view(image);
+    if (view == View::benchmark) image = benchmark_view(image);
+    if (view == View::squashed) image = resize(image, {imagenet_side, imagenet_side}, Filter::bilinear);
     sample.is_framed = size_of(image) == Size{imagenet_side, imagenet_side};
     if (sample.is_framed) image = resize(image, recipe.input, recipe.filter);
   });

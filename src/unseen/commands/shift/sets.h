@@ -7,7 +7,15 @@
 namespace unseen::shift {
 
 /// Whether a set's images are changed copies of clean ones.
-enum class Origin : uint8_t { unknown, copies, others };
+enum class Origin : uint8_t {
+  unknown,
+  likely_copies,  ///< Of some images, though perhaps not of these.
+  copies,
+  others
+};
+
+/// How an image comes to be 224 x 224, if it is not.
+enum class View : uint8_t { as_it_is, benchmark, squashed };
 
 /// Images to compare with the clean ones.
 struct ShiftedSet {
@@ -35,8 +43,7 @@ Strings imagenet9_variants(const fs::path& folder);
 /// `clean` must be `held` with the tiny images as they are.
 ShiftedSet corrupted_set(const SharedData& clean, Condition condition, const CorruptionOptions& options, uint64_t seed);
 
-/// The data, with its images of 224 x 224 going to that model uncropped. With `views`, each first gets its
-/// `benchmark_view`.
-SharedData uncropped(const SharedData& data, const Recipe& recipe, bool views);
+/// The data, with its images of 224 x 224 going to that model uncropped. Each is first given that view.
+SharedData uncropped(const SharedData& data, const Recipe& recipe, View view = View::as_it_is);
 
 }  // namespace unseen::shift

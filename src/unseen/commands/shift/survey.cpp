@@ -6,6 +6,7 @@
 #include "unseen/commands/shift/probe_data.h"
 #include "unseen/commands/shift/report.h"
 #include "unseen/commands/shift/shape_bias.h"
+#include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 #include "unseen/data/backgrounds.h"
 
@@ -15,7 +16,7 @@ namespace {
 bool in_suite(const ShiftedSet& set) { return set.condition.corruption != nullptr; }
 
 /// Those of `--shifted`. `--corruptions` and `--severities` choose among the stored corruptions.
-std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, const Context& context) {
+std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, const Context& context, Strings& notes) {
   std::vector<ShiftedSet> sets;
   for (const std::string& typed : options.shifted)
     std::ranges::move(given_sets(typed, options.inputs.data_options, context), std::back_inserter(sets));
@@ -33,6 +34,16 @@ std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, const Context& 
     if (std::ranges::none_of(sets, in_suite) || std::ranges::any_of(asked.names, is_missing))
       throw Error("--corruptions", "the corrupted images of --shifted lack some that are asked for",
                   "name those that are there; or leave them out of --shifted, to generate your own");
+    Strings absent;
+    for (const Condition& condition : asked.conditions()) {
+      const auto is_stored = [&](const ShiftedSet& set) { return set.condition == condition; };
+      const auto is_kin = [&](const ShiftedSet& set) { return set.condition.corruption == condition.corruption; };
+      if (std::ranges::none_of(sets, is_stored) &&
+          (!options.corruption.names.empty() || std::ranges::any_of(sets, is_kin)))
+        absent.push_back(condition.name());
+    }
+    if (!absent.empty())
+      notes.push_back(sformat("Not among the stored corruptions, and so not run: {}.", listed(absent)));
     std::ranges::stable_sort(sets, {}, [](const ShiftedSet& set) { return set.condition.corruption; });
   }
   for (const std::string& name : options.paired) {
@@ -72,7 +83,7 @@ class Survey {
       : options_(options),
         context_(context),
         whole_(open_whole(options.inputs, context)),
-        sets_(stored_sets(options, context)),
+        sets_(stored_sets(options, context, notes_)),
         model_(context.model(options.inputs, *whole_)) {
     const Catalog& catalog = whole_->catalog();
     tested_ = rows_of(whole_, options.inputs.data_options.selection.rows(catalog, context.runtime.seed));
@@ -88,8 +99,8 @@ class Survey {
                                                           : why_no_head(info, tested_->catalog());
     std::optional<ProbeData> probe;
     if (!reason.empty()) tested_ = probe.emplace(options_.inputs, options_.train, context_).test;
-    const CleanImages clean = {whole_, tested_, options_.inputs.data_options.selection};
-    if (is_imagenet9(whole_->catalog())) tested_ = uncropped(tested_, info.recipe, /*views=*/false);
+    const CleanImages clean = {whole_, tested_, options_.inputs.data_options.selection, probe ? &*probe : nullptr};
+    if (is_imagenet9(whole_->catalog())) tested_ = uncropped(tested_, info.recipe);
     const SharedData shown = add_generated_sets();
     Judge judge = probe ? Judge(HeadClasses()) : Judge(info, tested_->catalog());
     const std::optional<Baseline> baseline =
@@ -112,15 +123,20 @@ class Survey {
       }
     }
 
+    const std::optional<Alignment> suite = examine_suite(clean, judge);
+
     const SharedRun clean_run = run_on(pass, shown);
+    const SharedRun suite_reference = suite ? reference_for(*suite, clean_run, pass) : clean_run;
     Outcomes outcomes;
     DepthGauge gauge(context_.runtime);
     for (const ShiftedSet& set : sets_) {
       if (!in_suite(set) && !alignments.contains(set.name)) continue;
       const Alignment alignment = in_suite(set) ? align(set, clean, judge, context_.runtime) : alignments[set.name];
       notes_.insert(notes_.end(), alignment.notes.begin(), alignment.notes.end());
-      const SharedData data = set.is_framed ? uncropped(alignment.data, info.recipe, /*views=*/false) : alignment.data;
-      const SharedRun reference = reference_for(set, alignment, clean_run, pass);
+      const SharedData data = set.is_framed ? uncropped(alignment.data, info.recipe) : alignment.data;
+      const SharedRun reference = in_suite(set)   ? suite_reference
+                                  : set.is_framed ? reference_for(alignment, clean_run, pass)
+                                                  : clean_run;
       const Indices allowed = judge.from_imagenet(set.imagenet_mask);
       const Comparison comparison = compare(reference, run_on(pass, data, set.name), alignment, judge, allowed);
       Outcome& outcome = outcomes.emplace_back(set, comparison, judge, allowed);
@@ -138,10 +154,8 @@ class Survey {
     Result result = describe_clean(all, notes_);
     result.values["head"] = judged_by;
     add_shifts(outcomes, /*is_shown=*/true, result);
-    add_corruption_errors(outcomes, baseline, result);
-    if (shape_bias)
-      shape_bias->add(pass.run(*uncropped(shape_bias->conflicts(), info.recipe, /*views=*/false), "the stimuli"),
-                      result);
+    add_corruption_errors(outcomes, setting(), baseline, result);
+    if (shape_bias) shape_bias->add(pass.run(*uncropped(shape_bias->conflicts(), info.recipe), "the stimuli"), result);
     add_depth(outcomes, context_.runtime, result);
     add_pictures(outcomes, model_, judge, context_.runtime, result);
     result.sections.push_back(skipped_section(clean_run->features.catalog));
@@ -155,12 +169,14 @@ class Survey {
 
   Result shape_bias_alone() const {
     const ModelInfo& info = model_->info();
+    if (options_.head == "probe" || !options_.train.empty() || !options_.baseline.empty())
+      throw Error(whole_->catalog().source, "cue-conflict stimuli take no --head probe, --train or --baseline",
+                  "for a probe, give them as --shifted, and clean images as DATA");
     if (info.classes.empty())
       throw Error(info.name, info.why_no_head,
                   "give these images as --shifted, and as DATA clean images to fit a probe to");
     const ShapeBias bias(tested_, Judge(info.classes));
-    const Features features =
-        context_.features(*model_, *uncropped(bias.conflicts(), info.recipe, /*views=*/false), {.logits = true});
+    const Features features = context_.features(*model_, *uncropped(bias.conflicts(), info.recipe), {.logits = true});
     Result result = describe_features(features);
     result.values.update({{"clean", nullptr}, {"head", {{"kind", "model"}}}, {"shifts", Json::array()}});
     bias.add(features, result);
@@ -199,15 +215,18 @@ class Survey {
   void describe_corruption(Size input) {
     const Size own = first_size(*tested_).value_or(input);
     const Size size = is_tiny(own) ? own : input;
+    strengths_ = sformat("{}'s strengths and {} JPEG step", is_tiny(size) ? "CIFAR-C" : "ImageNet-C",
+                         options_.corruption.takes_jpeg(size) ? "its" : "no");
     const bool has_frost = std::ranges::any_of(
         sets_, [](const ShiftedSet& set) { return set.condition.corruption == find_corruption("frost"); });
-    notes_.push_back(sformat(
-        "The corruptions were generated at {} x {}, {} the model's resize and crop, with {}'s strengths and {} JPEG "
-        "step{}. "
-        "They are not the benchmark's own files.",
-        size.width, size.height, is_tiny(own) ? "before" : "after", is_tiny(size) ? "CIFAR-C" : "ImageNet-C",
-        options_.corruption.takes_jpeg(size) ? "its" : "no", has_frost ? ", and frost with a drawn texture" : ""));
+    notes_.push_back(
+        sformat("The corruptions were generated at {} x {}, {} the model's resize and crop, with {}{}. They are not "
+                "the benchmark's own files.",
+                size.width, size.height, is_tiny(own) ? "before" : "after", strengths_,
+                has_frost ? ", and frost with a drawn texture" : ""));
   }
+
+  Setting setting() const { return {strengths_, sha256(joined(tested_->catalog().names, "\n"))}; }
 
   std::optional<Baseline> open_baseline(bool is_imagenet) const {
     if (options_.baseline.empty()) return std::nullopt;
@@ -215,42 +234,59 @@ class Survey {
     for (const ShiftedSet& set : sets_) {
       if (in_suite(set)) conditions.push_back(set.condition);
     }
-    return Baseline(options_.baseline, conditions, tested_->catalog(), is_imagenet);
+    return Baseline(options_.baseline, conditions, setting(), is_imagenet);
   }
 
   Judge fit_probe(const Features& train, const std::string& reason, Json& values) {
     Judge judge(train);
     values = {{"kind", "probe"}, {"layer", judge.reads()}, {"train_samples", train.catalog.size()}, {"reason", reason}};
     notes_.insert(notes_.begin(),
-                  sformat("Accuracy is that of a linear probe on {}, fitted to {} that are in no score, since {}.",
+                  sformat("Accuracy is that of a linear probe on {}, fitted to {} that are not tested on, since {}.",
                           judge.reads(), counted(train.catalog.size(), "clean image"), reason));
     if (!train.catalog.skipped.empty()) notes_.push_back("To fit the probe: " + skipped_note(train.catalog));
     return judge;
   }
 
-  /// The clean images as that set shows them. Copies that were cropped as the benchmark's are need clean ones that are
-  /// too.
-  SharedRun reference_for(const ShiftedSet& set, const Alignment& alignment, const SharedRun& usual, const Pass& pass) {
-    if (!set.is_framed || is_imagenet9(whole_->catalog()) ||
-        first_size(*alignment.data) != Size{imagenet_side, imagenet_side})
-      return usual;
-    if (!viewed_) {
-      viewed_ = run_on(pass, uncropped(tested_, model_->info().recipe, /*views=*/true), "the clean crops");
-      notes_.emplace_back(
-          "Stored copies of 224 x 224 were not cropped again, and their gaps are from clean images that were cropped "
-          "as ImageNet-C's were.");
+  /// The clean images as a stored set shows them.
+  SharedRun reference_for(const Alignment& alignment, const SharedRun& usual, const Pass& pass) {
+    const std::optional<View> view =
+        is_imagenet9(whole_->catalog()) ? std::nullopt : matching_view(alignment, *tested_);
+    if (!view) return usual;
+    SharedRun& run = viewed_[*view];
+    if (!run) run = run_on(pass, uncropped(tested_, model_->info().recipe, *view), "the clean views");
+    notes_.push_back(
+        sformat("Stored copies of 224 x 224 were not cropped again, and their gaps are from clean images that were {}.",
+                view == View::benchmark ? "cropped as ImageNet-C's were" : "squashed to that size"));
+    return run;
+  }
+
+  /// A stored suite is taken to hold copies, and to frame them, as its mildest set shows. Nothing if there is none.
+  std::optional<Alignment> examine_suite(const CleanImages& clean, const Judge& judge) {
+    const ShiftedSet* mildest = nullptr;
+    const auto harshness = [](const ShiftedSet& set) {
+      return std::pair(set.condition.corruption == find_corruption("elastic_transform"), set.condition.severity);
+    };
+    for (const ShiftedSet& set : sets_) {
+      if (in_suite(set) && !set.is_generated && (mildest == nullptr || harshness(set) < harshness(*mildest)))
+        mildest = &set;
     }
-    return viewed_;
+    if (mildest == nullptr) return std::nullopt;
+    Alignment alignment = align(*mildest, clean, judge, context_.runtime);
+    for (ShiftedSet& set : sets_) {
+      if (in_suite(set) && !alignment.partners.empty()) set.origin = Origin::copies;
+    }
+    return alignment;
   }
 
   const ShiftOptions& options_;
   const Context& context_;
+  Strings notes_;
   SharedData whole_;
   std::vector<ShiftedSet> sets_;
   std::shared_ptr<const Model> model_;
   SharedData tested_;
-  SharedRun viewed_;
-  Strings notes_;
+  std::map<View, SharedRun> viewed_;
+  std::string strengths_ = "stored";
 };
 
 }  // namespace

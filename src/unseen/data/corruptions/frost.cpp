@@ -30,26 +30,34 @@ void draw_fern(const Picture& ice, double y, double x, double angle, double leng
   }
 }
 
-/// Has a mean of 0 and a deviation of 1.
+/// To a mean of 0 and a deviation of 1.
+void standardise(const Picture& picture) {
+  double mean = 0;
+  double squares = 0;
+  for (const double value : picture.values()) {
+    mean += value / (side * side);
+    squares += value * value / (side * side);
+  }
+  picture.change([&](float value) { return static_cast<float>((value - mean) / std::sqrt(squares - mean * mean)); });
+}
+
+/// Mixed so that it has about as much detail at each scale as the photographs have.
 Picture draw_frost() {
   QuickRandom random(0, "frost");
   const Picture ice({side, side}, 1);
   std::ranges::fill(ice.values(), 0);
-  for (int fern = 0; fern < 520; ++fern) {
+  for (int fern = 0; fern < 900; ++fern) {
     const std::array place = {random.between(0, side), random.between(0, side), random.between(0, 2 * std::numbers::pi),
                               random.between(20, 110), random.between(-0.7, 1)};
     draw_fern(ice, place[0], place[1], place[2], place[3], 2, static_cast<float>(place[4]), random);
   }
-  Picture frost = gaussian(ice, 0.6);
-  std::ranges::transform(frost.values(), plasma(side, 1.25, random).values(), frost.row(0),
-                         [](float fern, float cloud) { return fern + 1.2F * cloud; });
-  double mean = 0;
-  double squares = 0;
-  for (const double value : frost.values()) {
-    mean += value / (side * side);
-    squares += value * value / (side * side);
-  }
-  frost.change([&](float value) { return static_cast<float>((value - mean) / std::sqrt(squares - mean * mean)); });
+  Picture frost = gaussian(ice, 0.5);
+  std::ranges::transform(frost.values(), gaussian(ice, 4).values(), frost.row(0),
+                         [](float fine, float coarse) { return fine - 0.5F * coarse; });
+  const Picture clouds = plasma(side, 1.5, random);
+  standardise(frost);
+  standardise(clouds);
+  std::ranges::transform(frost.values(), clouds.values(), frost.row(0), std::plus());
   return frost;
 }
 
@@ -65,11 +73,11 @@ at::Tensor frost(const at::Tensor& pixels, Dose& dose) {
   static const Picture texture = draw_frost();
   static const Picture softened = gaussian(texture, 1);
   // The mean colours, and roughly the contrasts, of the five photographs.
-  constexpr std::array<Tint, 5> tints = {{{{78, 149, 166}, 16},
-                                          {{201, 205, 214}, 18},
-                                          {{201, 205, 214}, 18},
-                                          {{138, 153, 165}, 34},
-                                          {{112, 123, 135}, 34}}};
+  constexpr std::array<Tint, 5> tints = {{{{78, 149, 166}, 9},
+                                          {{201, 205, 214}, 13},
+                                          {{201, 205, 214}, 13},
+                                          {{138, 153, 165}, 19},
+                                          {{112, 123, 135}, 29}}};
   const auto [colour, contrast] = tints[dose.random.below(tints.size())];
   const int64_t top = dose.random.below(side);
   const int64_t left = dose.random.below(side);
