@@ -18,9 +18,11 @@ TEST(Gap, IntervalsCoverTheTruthAndPairingNarrowsThem) {
     int narrower = 0;
     for (int trial = 0; trial < trials; ++trial) {
       std::vector<double> clean;
-      std::vector<double> shifted;
-      for (int i = 0; i < rows; ++i)
-        shifted.push_back(clean.emplace_back(random.uniform() < 0.7) * (random.uniform() >= broken));
+      std::vector<double> shifted(rows);
+      for (double& right : shifted) {
+        right = clean.emplace_back(random.uniform() < 0.7);
+        if (random.uniform() < broken) right = 0;
+      }
       const Interval paired = paired_difference(clean, shifted, labels).interval;
       const Interval apart = difference(accuracy(clean, labels), accuracy(shifted, labels)).interval;
       covered += paired.low <= 0.7 * broken && 0.7 * broken <= paired.high ? 1 : 0;

@@ -188,7 +188,7 @@ std::vector<std::pair<std::string, SharedData>> background_sets(const SharedData
                 skipped[0].remedy);
   }
   Catalog catalog = all.subset(rows);
-  catalog.skipped = skipped;
+  catalog.skipped = std::move(skipped);
   const auto pasted = [&](const Indices& donors) {
     return std::make_shared<Pasted>(catalog, data, foregrounds, upright, rows, donors);
   };

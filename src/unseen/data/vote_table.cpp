@@ -74,6 +74,7 @@ std::vector<VotedImage> read_votes(const fs::path& path) {
                         "correct it, or remove the row");
   }
   std::vector<VotedImage> sorted;
+  sorted.reserve(images.size());
   for (auto& [name, votes] : images) sorted.push_back(std::move(votes));
   return sorted;
 }

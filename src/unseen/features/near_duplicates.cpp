@@ -37,8 +37,8 @@ std::map<std::string, int64_t> firsts_of(const Fingerprints& images) {
 }
 
 Indices distinct_rows(const Fingerprints& images) {
-  return indices_where(std::ssize(images.digests),
-                       [&, firsts = firsts_of(images)](int64_t row) { return firsts.at(images.digests[row]) == row; });
+  const std::map<std::string, int64_t> firsts = firsts_of(images);
+  return indices_where(std::ssize(images.digests), [&](int64_t row) { return firsts.at(images.digests[row]) == row; });
 }
 
 /// For each image, the others that may be near enough to be worth decoding again. Of identical images only the first is

@@ -101,8 +101,8 @@ Scatter scatter_of(const std::vector<Followed>& sets, const Runtime& runtime) {
   scatter.panels.resize(first.layers.size());
   scatter.first_shown = std::ssize(scatter.panels) - 1;
   runtime.for_each(std::ssize(scatter.panels), [&](int64_t i) {
-    std::vector<at::Tensor> rows;
-    for (const Specimens* part : parts) rows.push_back(part->layers[i]);
+    std::vector<at::Tensor> rows(parts.size());
+    std::ranges::transform(parts, rows.begin(), [i](const Specimens* part) { return part->layers[i]; });
     const at::Tensor x = at::cat(rows);
     const bool is_constant = x.eq(x[0]).all().item<bool>();
     scatter.panels[i] = {first.layers[i].name, is_constant ? "the same for every image" : "",

@@ -31,6 +31,7 @@ std::vector<Card> cards_of(const Outcomes& outcomes, const Judge& judge) {
   for (size_t rank = 0; rank < most; ++rank) {
     for (const Outcome* outcome : worst_first(outcomes)) {
       if (!outcome->depth || rank >= outcome->mistakes.size() || cards.size() == most) continue;
+      const Depth& depth = *outcome->depth;
       const auto& [name, label, prediction, clean_name, clean_prediction] = outcome->mistakes[rank];
       if (!clean_name.empty() && !shown.insert(clean_name).second) continue;
       const auto said = [&](const Prediction& answer) {
@@ -40,9 +41,8 @@ std::vector<Card> cards_of(const Outcomes& outcomes, const Judge& judge) {
       card.title = sformat("{}: {}", outcome->name, said(prediction));
       card.lines = {clean_name.empty() ? "labelled " + label : "clean: " + said(clean_prediction),
                     fs::path(name).filename()};
-      if (!clean_name.empty())
-        card.views.push_back({"clean", outcome->depth->clean.data, clean_name, clean_prediction.output});
-      card.views.push_back({outcome->name, outcome->depth->shifted.data, name, prediction.output});
+      if (!clean_name.empty()) card.views.push_back({"clean", depth.clean.data, clean_name, clean_prediction.output});
+      card.views.push_back({outcome->name, depth.shifted.data, name, prediction.output});
     }
   }
   return cards;

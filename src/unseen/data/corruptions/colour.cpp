@@ -6,7 +6,7 @@ at::Tensor brightness(const at::Tensor& pixels, Dose& dose) {
   const auto rise = static_cast<float>(255 * dose.pick({.1, .2, .3, .4, .5}, {.05, .1, .15, .2, .3}));
   // Raises the value of HSV, which scales the three channels alike. Black has no hue, and turns grey.
   return recoloured(pixels, [rise](int64_t, float& red, float& green, float& blue) {
-    const float value = std::max(red, std::max(green, blue));
+    const float value = std::max({red, green, blue});
     const float black = value == 0 ? 1 : 0;
     const float gain = std::min(value + rise, 255.0F) / (value + black);
     red = (red + black) * gain;
@@ -20,8 +20,8 @@ at::Tensor saturate(const at::Tensor& pixels, Dose& dose) {
   const auto rise = static_cast<float>(dose.pick({0, 0, 0, .1, .2}, {0, 0, 0, .1, .2}));
   // Moves the channels towards or from the largest. Grey has a hue of 0, which is red.
   return recoloured(pixels, [gain, rise](int64_t, float& red, float& green, float& blue) {
-    const float value = std::max(red, std::max(green, blue));
-    const float chroma = value - std::min(red, std::min(green, blue));
+    const float value = std::max({red, green, blue});
+    const float chroma = value - std::min({red, green, blue});
     const float grey = chroma == 0 ? 1 : 0;
     const float scale = std::min(gain * chroma + rise * value, value) / (chroma + grey);
     red = value - (value - red) * scale;

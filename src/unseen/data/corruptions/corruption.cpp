@@ -16,6 +16,7 @@ const std::vector<Corruption>& corruptions() {
                                               {"snow", "weather", 0.866816, snow},
                                               {"frost", "weather", 0.826572, frost},
                                               {"fog", "weather", 0.819324, fog},
+                                              // NOLINTNEXTLINE(modernize-use-std-numbers): a measurement.
                                               {"brightness", "weather", 0.564592, brightness},
                                               {"contrast", "digital", 0.853204, contrast},
                                               {"elastic_transform", "digital", 0.646056, elastic_transform},

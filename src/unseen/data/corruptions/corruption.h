@@ -44,7 +44,7 @@ struct Corruption {
   bool is_benchmark() const { return group != "extra"; }
 };
 
-constexpr double alexnet_clean_error = 0.435;
+constexpr double alexnet_clean_error = 43.5 / 100;
 
 const std::vector<Corruption>& corruptions();
 /// Null if there is none of that name, however it is spelled.

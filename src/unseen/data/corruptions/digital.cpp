@@ -105,7 +105,7 @@ at::Tensor pixelate(const at::Tensor& pixels, Dose& dose) {
   for (size_t r = 0; r < rows.size(); ++r) {
     std::ranges::fill(sums, 0);
     for (int64_t y = rows[r].first; y < rows[r].end; ++y)
-      std::transform(sums.begin(), sums.end(), from + y * line, sums.begin(), std::plus());
+      std::ranges::transform(sums, std::span(from + y * line, line), sums.begin(), std::plus());
     uint8_t* __restrict to = blocky.data_ptr<uint8_t>() + rows_shown[r].first * line;
     for (size_t i = 0; i < columns.size(); ++i) {
       std::array<int32_t, 3> total{};

@@ -28,7 +28,8 @@ struct Framed {
 
 /// Canny's detector, with thresholds of 50 and 150 on the L1 norm of Sobel's gradient: 0 on an edge, and else `far`.
 Framed edges_of(const Picture& picture, float far) {
-  const auto [height, width] = picture.size;
+  const int64_t height = picture.size.height;
+  const int64_t width = picture.size.width;
   const Picture across = filtered(picture, square({-1, 0, 1, -2, 0, 2, -1, 0, 1}), Border::repeat);
   const Picture down = filtered(picture, square({-1, -2, -1, 0, 0, 0, 1, 2, 1}), Border::repeat);
   Framed slopes(picture.size, 0);
@@ -78,7 +79,8 @@ Framed edges_of(const Picture& picture, float far) {
 
 /// The distance to the nearest edge, up to `far`, by chamfer steps within 5 x 5 (Borgefors 1986).
 Picture distance_to_edges(const Picture& picture, float far) {
-  const auto [height, width] = picture.size;
+  const int64_t height = picture.size.height;
+  const int64_t width = picture.size.width;
   Framed grid = edges_of(picture, far);
   for (const int64_t way : {1, -1}) {
     for (int64_t i = 0; i < height; ++i) {
@@ -87,9 +89,8 @@ Picture distance_to_edges(const Picture& picture, float far) {
       const float* __restrict older = last - way * grid.line;
 #pragma omp simd
       for (int64_t x = 0; x < width; ++x) {
-        const float knight =
-            std::min(std::min(last[x - 2], last[x + 2]), std::min(older[x - 1], older[x + 1])) + 2.1969F;
-        row[x] = std::min(std::min(row[x], knight), std::min(last[x] + 1, std::min(last[x - 1], last[x + 1]) + 1.4F));
+        const float knight = std::min({last[x - 2], last[x + 2], older[x - 1], older[x + 1]}) + 2.1969F;
+        row[x] = std::min({row[x], knight, last[x] + 1, last[x - 1] + 1.4F, last[x + 1] + 1.4F});
       }
       float nearest = far;
       for (int64_t x = way > 0 ? 0 : width - 1; x >= 0 && x < width; x += way)
