@@ -182,7 +182,7 @@ class SampleCommand final : public Command {
                 counted(std::ssize(sample.rows), "image"), counted(classes, "class"), sets.at("sample").mean());
     result.sections = {{"The sample",
                         "Votes that chose the images flatter them, so measure the set's frequencies with fresh ones.",
-                        {summary, chart, sample}}};
+                        {summary, sample, chart}}};
   }
 
   std::string votes_;

@@ -16,7 +16,7 @@ struct RateAxis {
     high = warp(most) + margin;
     constexpr double closest = 34;
     for (const int step : {100, 50, 10, 5, 1}) {  // In tenths of a point, the roundest first.
-      if (ticks.size() >= 3) break;
+      if (ticks.size() >= 4) break;
       for (int tenths = 0; tenths <= 1000; tenths += step) {
         const double rate = tenths / 1000.0;
         const auto is_near = [&](double tick) { return std::abs(place(tick) - place(rate)) < closest; };
