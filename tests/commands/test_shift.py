@@ -279,3 +279,17 @@ def test_shape_bias_takes_the_mean_probability_of_a_category(imagenet, tmp_path)
     bias = run("shift", model, tmp_path / "cues", "--out", tmp_path / "out")["shape_bias"]
     assert (bias["value"], bias["shape_accuracy"], bias["texture_accuracy"]) == (pytest.approx(2 / 3), 0.5, 0.25)
     assert [row["shape_hits"] for row in read_csv(tmp_path / "out/shape-bias.csv")] == ["0", "2"]
+
+
+def test_imagenet_a_sketch_and_stylized_are_known_by_name(imagenet, tmp_path):
+    answering, classes = imagenet
+    model = answering(1, 6)  # A goldfish, which is not in ImageNet-A; and then a stingray, which is.
+    val = write_images(tmp_path / "val", {classes[6][1]: 2, classes[11][1]: 2}, size=(224, 224))
+    named = ",".join(f"{name}={val}" for name in ("ImageNet-A", "imagenet_sketch", "Stylized-ImageNet"))
+    assert [
+        (s["kind"], s["accuracy"], s["paired"]) for s in run("shift", model, val, "--shifted", named)["shifts"]
+    ] == [
+        ("other", 0.5, False),
+        ("style", 0, False),
+        ("texture", 0, True),
+    ]
