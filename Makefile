@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test test-setup bench lint format clean
+.PHONY: build demo test test-slow test-setup bench lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -21,6 +21,10 @@ test:
 	$(call compile,test,-DUNSEEN_TESTS=ON,all)
 	build/bin/unit_tests --gtest_brief=1
 	OMP_WAIT_POLICY=passive $(PYTHON) -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
+
+test-slow:
+	$(call compile,test,-DUNSEEN_TESTS=ON,all)
+	$(PYTHON) -m pytest -m slow $(ARGS)
 
 test-setup:
 	$(call compile,test,,unseen_cli)

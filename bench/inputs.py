@@ -10,7 +10,7 @@ import numpy as np
 import timm
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
 CLASSES = 10
@@ -44,6 +44,7 @@ class Inputs:
     scratch: Path
     fashion: Path
     offline: bool = False
+    defects: Path | None = None
 
     def model(self, name: str) -> str:
         """The id or the folder of an architecture. Any other name is taken to be one already."""
@@ -88,6 +89,35 @@ class Inputs:
         if not folder.exists():
             with ThreadPoolExecutor() as pool:
                 list(pool.map(write, range(count), self.pictures(count)))
+        return folder
+
+    def open_set(self, count: int) -> dict[str, Path]:
+        """Photos of six classes to fit to and to test on, and of two pairs of other classes as outliers."""
+        folder = self.scratch / f"open-set-{count}"
+        roles = {"near": "67", "far": "89"}
+        for photo in () if folder.exists() else self.photos(count).glob("*/*"):
+            known = "test" if int(photo.stem) // CLASSES % 3 == 0 else "train"
+            role = next((name for name, labels in roles.items() if photo.parent.name in labels), known)
+            (folder / role / f"class-{photo.parent.name}").mkdir(parents=True, exist_ok=True)
+            (folder / role / f"class-{photo.parent.name}" / photo.name).hardlink_to(photo)
+        return {role: folder / role for role in ("train", "test", *roles)}
+
+    def tiles(self, count: int) -> Path:
+        """An MVTec-style folder of grainy tiles: `count` to fit to, and as many to test, half with a faint scratch."""
+        folder = self.scratch / f"tiles-{count}"
+        random = np.random.default_rng(0)
+        for index in range(2 * count):
+            grain = Image.fromarray(random.integers(90, 150, (100, 100), np.uint8)).resize((300, 300))
+            mask = Image.new("L", grain.size)
+            kind = "train/good" if index < count else "test/good" if index % 2 else "test/scratch"
+            if kind == "test/scratch":
+                start = random.integers(40, 260, 2)
+                ImageDraw.Draw(mask).line([*start, *start + random.integers(-30, 30, 2)], 255, 3)
+                grain.paste(random.integers(70, 110).item(), mask)
+                (folder / "ground_truth/scratch").mkdir(parents=True, exist_ok=True)
+                mask.save(folder / f"ground_truth/scratch/{index}_mask.png")
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            grain.save(folder / f"{kind}/{index}.png")
         return folder
 
     def arrays(self, count: int) -> Path:

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import transformers
+from detection import ood, ood_features, ood_memory, patchcore
 from harness import ROOT
 from inputs import ARCHITECTURES, Inputs
 from network_rates import features
@@ -22,10 +23,11 @@ from shifts import bootstrap, corruptions, sweep, tsne
 from training_step import training
 from whole_jobs import gpu, int8, layers
 
-TABLES = {
-    run.__name__: run
-    for run in (layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap, python, training, gpu)
-}
+RUNS = (
+    *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
+    *(ood, ood_features, ood_memory, patchcore, python, training, gpu),
+)
+TABLES = {run.__name__: run for run in RUNS}
 
 
 def main() -> None:
@@ -36,6 +38,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, help="a table gives the median")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
     parser.add_argument("--fashion-mnist", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--defects", type=Path, help="an MVTec-style folder, in place of generated tiles")
     parser.add_argument("--offline", action="store_true", help="generate the weights of every architecture")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(TABLES):
@@ -43,7 +46,7 @@ def main() -> None:
 
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch:
-        inputs = Inputs(Path(scratch), options.fashion_mnist, options.offline)
+        inputs = Inputs(Path(scratch), options.fashion_mnist, options.offline, options.defects)
         for name in options.tables or TABLES:
             TABLES[name](Settings(options.page, inputs, options.models, options.sizes, options.rounds))
 

@@ -25,7 +25,7 @@ SHARED: list[Option] = [
     {"name": "quiet", "help": "Show no progress", "default": False, "takes": ""},
 ]
 BY_NAME = {"features": "Features", "labels": "Labels", "against": "Model | Features"}
-LISTS = {"NAME=DATA": "Mapping[str, Data] | Values", "MODEL,...": "Iterable[Model] | str"}
+LISTS = {"NAME=DATA": "Mapping[str, Data] | Values", "MODEL,...": "Iterable[Model] | str", "PATHS": "Data"}
 BY_PLACEHOLDER = {"MODEL": "Model", "DATA": "Data", "FILE": "Path", "DIR": "Path"}
 
 
@@ -34,6 +34,8 @@ def parameter(option: Option) -> str:
     kind = BY_NAME.get(option["name"]) or BY_PLACEHOLDER.get(option["takes"]) or type(default).__name__
     if isinstance(default, list):
         kind, default = LISTS.get(option["takes"], "Values"), tuple(default)
+    elif default is None:
+        kind, default = "float", ""
     elif option.get("choices"):
         kind = f"Literal{option['choices']}"
     if option.get("is_required"):

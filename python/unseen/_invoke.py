@@ -7,11 +7,12 @@ import itertools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec
 
 import numpy as np
 import torch
+from PIL import Image
 
 from _unseen import core
 from _unseen.errors import Error
@@ -70,11 +71,18 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
         add(name, live)
         return name
 
+    if takes == "PATHS":
+        value = [*value] if isinstance(value, Iterator) else value
+        are_paths = isinstance(value, list | tuple) and all(isinstance(item, str | os.PathLike) for item in value)
+        items = value if are_paths else [[value] if isinstance(value, Image.Image) else value]
+        return [_hand_over(invocation, option, "DATA", item, names) for item in items]
     if isinstance(value, str | os.PathLike):
-        return os.path.expanduser(value) if takes in ("MODEL", "DATA", "FILE", "DIR") else value  # noqa: PTH111
-    if takes == "NAME=DATA" and isinstance(value, Mapping):
+        is_path = takes in ("MODEL", "DATA", "FEATURES", "FILE", "DIR")
+        return os.path.expanduser(value) if is_path else value  # noqa: PTH111
+    if takes.startswith("NAME=") and isinstance(value, Mapping):
+        each = takes.removeprefix("NAME=")
         return [
-            f"{name}={os.fspath(_hand_over(invocation, option, 'DATA', data, names))}" for name, data in value.items()
+            f"{name}={os.fspath(_hand_over(invocation, option, each, data, names))}" for name, data in value.items()
         ]
     if takes == "MODEL,...":
         return [_hand_over(invocation, option, "MODEL", model, names) for model in value]
@@ -84,7 +92,11 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
     if takes == "DATA":
         title = "arrays" if isinstance(value, tuple) else type(value).__name__
         return added(invocation.add_data, title, Table.opener(value))
-    if option in ("features", "against") and (isinstance(value, Mapping) or hasattr(value, "__array__")):
+    if takes == "FEATURES" and isinstance(value, tuple):
+        value = dict(zip(("features", "labels", "groups"), value, strict=False))
+    if (takes == "FEATURES" or option in ("features", "against")) and (
+        isinstance(value, Mapping) or hasattr(value, "__array__")
+    ):
         return added(invocation.add_features, "features", _feature_arrays(value))
     if option == "labels":
         return json.dumps(value if isinstance(value, dict) else [label_text(label) for label in as_list(value)])
@@ -100,10 +112,10 @@ def _run(name: str, options: dict[str, Any]) -> Result:
     if config := options.pop("config", None):
         invocation.read_config(os.fspath(config))
     names: list[str] = []
+    reads_features = "features" in options or (name == "ood" and "model" not in options and not config)
     for option, value in options.items():
-        text = json.dumps(
-            _hand_over(invocation, option, _TAKES[name][option], value, names), default=_plain, allow_nan=False
-        )
+        takes = _TAKES[name][option].replace("DATA", "FEATURES") if reads_features else _TAKES[name][option]
+        text = json.dumps(_hand_over(invocation, option, takes, value, names), default=_plain, allow_nan=False)
         try:
             invocation.set(option, text)
         except Error as error:

@@ -98,13 +98,14 @@ class ModuleAdaptor:
                 for part, training in modes.items():
                     part.training = training
 
-    def _forward(self, pixels: Pixels) -> Any:
+    def _forward(self, pixels: Pixels | torch.Tensor) -> Any:
+        images = pixels if isinstance(pixels, torch.Tensor) else torch.tensor(pixels)
         if self._takes_grey:
-            pixels = np.einsum("nchw,c->nhw", pixels, np.array(LUMA, np.float32))[:, None]
+            images = (images * torch.tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
         try:
-            return self._module(torch.tensor(pixels, device=self.device, dtype=self._type))
+            return self._module(images.to(self.device, self._type))
         except Exception as error:
-            error.add_note(f"unseen called the {self.architecture} with one tensor of shape {list(pixels.shape)}.")
+            error.add_note(f"unseen called the {self.architecture} with one tensor of shape {list(images.shape)}.")
             raise
 
     def _output_for(self, pixels: Pixels) -> torch.Tensor | None:
@@ -132,20 +133,19 @@ class ModuleAdaptor:
         self._trace.mixes_images = mixes_images
         return self._trace
 
-    @on_calling_thread
-    def run(self, pixels: Pixels, wanted: list[str], in_bf16: bool, offer: Callable[[str, torch.Tensor], bool]) -> None:
+    def _serve(
+        self, pixels: Pixels | torch.Tensor, wanted: list[str], offer: Callable[[str, torch.Tensor], bool]
+    ) -> None:
         head = self._trace.head
 
         def hand_on(name: str, output: Any) -> None:
-            if name in wanted and (value := main_tensor(output)) is not None:
-                value = value.detach().as_subclass(torch.Tensor)
-                if not offer(name, value if value.dtype == torch.bfloat16 else value.float()):
-                    raise _Served
+            if name in wanted and (value := main_tensor(output)) is not None and not offer(name, value):
+                raise _Served
 
         def watch(part: nn.Module, name: str) -> Any:
             return part.register_forward_hook(lambda _part, _inputs, output: hand_on(name, output))
 
-        with self._evaluating(in_bf16), hooks() as keep, contextlib.suppress(_Served):
+        with hooks() as keep, contextlib.suppress(_Served):
             for name in wanted:
                 if name.startswith("module:"):
                     keep(watch(self._module.get_submodule(name.removeprefix("module:")), name))
@@ -155,6 +155,41 @@ class ModuleAdaptor:
                     keep(watch(head, "logits"))
             output = self._forward(pixels)
             hand_on("logits" if self._trace.outputs else "embedding", output)
+
+    @on_calling_thread
+    def run(self, pixels: Pixels, wanted: list[str], in_bf16: bool, offer: Callable[[str, torch.Tensor], bool]) -> None:
+        def lend(name: str, output: torch.Tensor) -> bool:
+            own = output.detach().as_subclass(torch.Tensor)
+            lent = own if own.dtype == torch.bfloat16 else own.float()
+            wants_more = offer(name, lent)
+            if lent is not own and not lent.equal(own.float()):  # The library may change a layer in place.
+                own.copy_(lent)
+            return wants_more
+
+        with self._evaluating(in_bf16):
+            self._serve(pixels, wanted, lend)
+
+    @on_calling_thread
+    def gradient(self, pixels: Pixels, output: str, slope: Callable[[torch.Tensor], Pixels]) -> torch.Tensor:
+        images = torch.tensor(pixels, requires_grad=True)
+
+        def pull_back(_: str, value: torch.Tensor) -> bool:
+            if not value.requires_grad:
+                cause = f"no gradient reaches the images through the {self.architecture}"
+                raise Error(cause, "leave out the detectors that need one: odin, mdsens and adascale")
+            value.backward(torch.tensor(slope(value.detach().float())).to(value), inputs=[images])
+            return False
+
+        with self._evaluating(), torch.enable_grad():
+            self._serve(images.clone(), [output], pull_back)
+        return torch.zeros_like(images) if images.grad is None else images.grad
+
+    @on_calling_thread
+    def head(self) -> list[torch.Tensor]:
+        if (head := self._trace.head) is None:
+            return []
+        bias = torch.zeros(len(head.weight)) if head.bias is None else head.bias
+        return [part.detach().float().cpu() for part in (head.weight, bias)]
 
     @on_calling_thread
     def digest(self) -> str:

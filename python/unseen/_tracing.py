@@ -42,7 +42,7 @@ class Trace:
     checksum: str
     outputs: int = 0
     mixes_images: bool = False
-    head: nn.Module | None = None
+    head: nn.Linear | None = None
     reads_logits_at_head: bool = False
 
 
@@ -103,7 +103,7 @@ class _Operators(torch.overrides.TorchFunctionMode):
 
 
 class _LinearCall(NamedTuple):
-    layer: nn.Module
+    layer: nn.Linear
     read: Call
     output: torch.Tensor
     position: int

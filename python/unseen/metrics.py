@@ -163,3 +163,13 @@ def tsne(features: Array, *, perplexity: float = 30, seed: int = 0) -> np.ndarra
 def domain_gaps(accuracies: Array) -> list[float]:
     """For each row of a matrix of accuracies, source by target: its own domain's, minus the mean of the others."""
     return _call(core.domain_gaps, shareable(accuracies))
+
+
+def detection(inliers: Array, outliers: Array, correct: Array | None = None) -> dict[str, float | None]:
+    """AUROC, both FPR@95, both AUPR and OSCR, of scores where larger is more unusual.
+
+    OSCR needs `correct`: whether each inlier was classified correctly.
+    """
+    right = [] if correct is None else [float(value) for value in as_list(correct)]
+    rates: dict[str, float | None] = json.loads(_call(core.detection, shareable(inliers), shareable(outliers), right))
+    return rates

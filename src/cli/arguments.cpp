@@ -22,6 +22,7 @@ CLI::Option* add_option(CLI::App& app, const Field& field) {
     if constexpr (std::is_same_v<T, bool>) {
       return app.add_flag(field.flag() + (field.name == "help" ? ",-h" : ""), *target);
     } else if constexpr (std::is_same_v<T, Strings>) {
+      if (field.is_positional) return app.add_option(field.flag(), *target)->take_all();
       return app.add_option(field.flag(), *target)->delimiter(',')->allow_extra_args(false)->take_all();
     } else if constexpr (std::is_same_v<T, int64_t>) {
       // CLI11 would read "010" as octal.
@@ -78,7 +79,8 @@ void apply_config(const fs::path& file, const std::map<std::string, CLI::Option*
 std::string help_line(const Field& field) {
   const auto describe = [&]<class T>(const T* value) -> std::pair<std::string, std::string> {
     if constexpr (std::is_same_v<T, int64_t>) return {"N", *value == 0 ? "" : std::to_string(*value)};
-    if constexpr (std::is_same_v<T, double>) return {"X", *value == 0 ? "" : sformat("{}", *value)};
+    if constexpr (std::is_same_v<T, double>)
+      return {"X", *value == 0 || std::isnan(*value) ? "" : sformat("{}", *value)};
     if constexpr (std::is_same_v<T, std::string>) return {"NAME", *value};
     return {std::is_same_v<T, Strings> ? "a,b" : "", ""};
   };

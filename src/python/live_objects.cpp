@@ -57,6 +57,24 @@ void add_model(Invocation& invocation, const std::string& name, nb::object adapt
     const auto receive = [&](const std::string& output, const Array& value) { return offer(output, as_tensor(value)); };
     held->attr("run")(as_array(plain), wanted, in_bf16, nb::cpp_function(receive));
   };
+  network.gradient = [held](const at::Tensor& pixels, const std::string& output, const Model::Goal& slope) {
+    const at::Tensor plain = pixels.contiguous();
+    const nb::gil_scoped_acquire gil;
+    const auto slope_at = [&](const Array& value) {
+      at::Tensor result = as_tensor(value);
+      {
+        const nb::gil_scoped_release released;  // As autograd demands.
+        result = slope(result).cpu();
+      }
+      return as_array(result);
+    };
+    return as_tensor(nb::cast<Array>(held->attr("gradient")(as_array(plain), output, nb::cpp_function(slope_at))));
+  };
+  network.head = [held] {
+    const nb::gil_scoped_acquire gil;
+    const auto parts = nb::cast<std::vector<Array>>(held->attr("head")());
+    return parts.empty() ? ops::Affine() : ops::Affine{as_tensor(parts[0]).clone(), as_tensor(parts[1]).clone()};
+  };
   const auto text_from = [held](const char* method) {
     return [held, method] {
       const nb::gil_scoped_acquire gil;

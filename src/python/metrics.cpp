@@ -5,6 +5,7 @@
 #include "unseen/metrics/measures.h"
 #include "unseen/metrics/nmi.h"
 #include "unseen/metrics/probe.h"
+#include "unseen/metrics/roc.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/metrics/tsne.h"
 
@@ -102,6 +103,20 @@ std::vector<double> gaps(const Array& accuracies) {
   return domain_gaps(matrix);
 }
 
+std::string detection(const Array& inliers, const Array& outliers, const std::vector<double>& right) {
+  const auto as_scores = [](const Array& array) {
+    const at::Tensor scores = as_tensor(array).cpu();
+    if (scores.dim() != 1) throw Error("", c10::str("the scores have shape ", scores.sizes()), "give one for each row");
+    return to_vector<double>(scores);
+  };
+  if (!right.empty() && right.size() != inliers.size())
+    throw Error("correct", "its length is not that of the inliers", "give one for each");
+  const DetectionRates rates = Roc(as_scores(inliers), as_scores(outliers), right).rates();
+  Json named;
+  for (size_t i = 0; i < rates.size(); ++i) named[detection_rate_names[i]] = or_null(rates[i]);
+  return dump_json(named);
+}
+
 auto fit_probe(const Array& features, const Indices& classes) {
   const nb::gil_scoped_release released;
   const at::Tensor x = as_matrix(features);
@@ -120,6 +135,7 @@ void bind_metrics(nb::module_& module) {
       .def("cka", cka, WithoutGil())
       .def("tsne", [](const Array& features, double perplexity,
                       uint64_t seed) { return as_array(layout(features, perplexity, seed)); })
+      .def("detection", detection, WithoutGil())
       .def("domain_gaps", gaps, WithoutGil())
       .def("fit_probe", [](const Array& features, const Indices& classes) {
         const auto [weight, bias] = fit_probe(features, classes);

@@ -102,6 +102,17 @@ def save_vit(folder, labels=("dog", "cat", "bird"), side=32, **settings):
     return model
 
 
+def save_resnet(folder, labels=("dog", "cat", "bird"), side=48):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 24, 40], depths=[1, 1, 1])
+    config.id2label = dict(enumerate(labels))
+    model = scramble(transformers.ResNetForImageClassification(config))
+    model.save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": side, "width": side}, image_std=[0.2, 0.3, 0.4]).save_pretrained(
+        folder
+    )
+    return model
+
+
 def dump_pixels(folder, paths, model="-"):
     """Decoded (or, given a model, preprocessed) pixels by path, and the reasons for those that have none."""
     subprocess.run([PROGRAMS / "dump_pixels", folder / "pixels.safetensors", model, *paths], check=True)

@@ -6,7 +6,7 @@ from cases import CASES, TIMM, build, build_timm
 from oracles import timm_layers, transformers_layers
 from PIL import Image
 from sklearn.neighbors import NearestNeighbors
-from support import ON_GPU, refusal, relative_error, run, write_images
+from support import ON_GPU, refusal, relative_error, run, save_resnet, write_images
 
 pytestmark = ON_GPU
 
@@ -73,3 +73,18 @@ def test_the_cache_keeps_the_devices_apart(vit, pets, cache):
     env = {"UNSEEN_CACHE_DIR": cache.parent}
     served = [run("layers", vit, pets, "--device", d, env=env)["run"]["cached"] for d in ("cuda", "cpu", "cuda")]
     assert served == [0, 0, 36]
+
+
+def test_detectors_give_what_they_do_on_the_cpu(tmp_path):
+    pets = write_images(tmp_path / "pets", dict.fromkeys(["bird", "cat", "dog", "fox"], 50), size=(48, 48))
+    save_resnet(tmp_path / "resnet")
+
+    def results(device):
+        shared = [tmp_path / "resnet", pets, "--device", device, "--precision", "fp32"]
+        compared = run("ood", *shared, "--unseen", "fox", "--detectors", "all", "--out", tmp_path / device)
+        figures = {entry["name"]: entry["validation_auroc"] for entry in compared["detectors"]}
+        return {**figures, "patchcore": run("anomaly", *shared, "--normal", "cat")["image_auroc"]}
+
+    assert results("cuda") == pytest.approx(results("cpu"), abs=0.03)
+    on_gpu, on_cpu = (run("detect", tmp_path / "cuda", pets, "--device", device) for device in ("cuda", "cpu"))
+    assert on_gpu["flagged"] == pytest.approx(on_cpu["flagged"], abs=1)

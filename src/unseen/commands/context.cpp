@@ -4,6 +4,19 @@
 
 namespace unseen {
 
+NamedSource named_source(const std::string& typed, const std::string& option) {
+  const size_t equals = fs::exists(typed) ? std::string::npos : typed.find('=');
+  NamedSource named = {.source = std::string(trimmed(typed.substr(equals + 1))),
+                       .is_named = equals != std::string::npos};
+  if (named.source.starts_with("~/"))
+    named.source.replace(0, 1, environment("HOME").value_or("~"));  // Which a shell leaves after '='.
+  named.name = named.is_named ? std::string(trimmed(typed.substr(0, equals)))
+                              : (fs::absolute(named.source) / "").parent_path().filename().string();
+  if (named.name.empty() || named.source.empty())
+    throw Error(option, sformat("'{}' is not NAME=DATA", typed), "give, say, sketch=pacs/sketch");
+  return named;
+}
+
 std::string short_path(const std::string& path) {
   Strings parts = split(path, '/');
   std::erase(parts, "");
@@ -54,6 +67,11 @@ std::unique_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data)
   return model;
 }
 
+Features Context::saved_features(const std::string& name, const std::string& labels) const {
+  return live.features.contains(name) ? foreign_features(live.features.at(name), name, labels)
+                                      : open_features(name, labels);
+}
+
 bool Context::has_recipe(const std::string& model) const {
   return live.models.contains(model) ? live.models.at(model).has_recipe() : !fs::is_regular_file(model);
 }
@@ -61,10 +79,9 @@ bool Context::has_recipe(const std::string& model) const {
 at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side, const Runtime& runtime) {
   const Recipe square = {.shorter_side = side, .filter = Filter::bicubic, .input = {side, side}};
   at::Tensor pictures = at::empty({std::ssize(names), side, side, 3}, at::kByte).zero_();
-  const Strings& all = data.catalog().names;
   runtime.for_each(std::ssize(names), [&](int64_t i) {
     try {
-      at::Tensor image = data.load(std::ranges::lower_bound(all, names[i]) - all.begin()).tensors.at("image");
+      at::Tensor image = data.load(data.catalog().row_of(names[i])).tensors.at("image");
       if (image.is_floating_point()) {  // Its normalisation is not known, so its range is stretched to fit.
         image = image.narrow(2, 0, image.size(2) < 3 ? 1 : 3).expand({-1, -1, 3}) - image.min();
         image = (image * 255 / image.max().clamp_min(1e-9)).to(at::kByte);

@@ -46,6 +46,8 @@ struct Context {
   std::unique_ptr<NativeModel> load(const Checkpoint& checkpoint, const Surgery& surgery = {}) const;
   /// To be run on that data.
   std::unique_ptr<Model> model(const Inputs& inputs, const Dataset& data) const;
+  /// A file of features, or arrays that stand for one.
+  Features saved_features(const std::string& name, const std::string& labels = "") const;
   /// Whether that MODEL says for itself how images are prepared for it.
   bool has_recipe(const std::string& model) const;
   Features features(const Model& model, const Dataset& data, const PassRequest& request) const {
@@ -58,6 +60,14 @@ at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side, c
 
 /// Starts a Result with what every command says of its images: how many were found, used and skipped, and why.
 Result describe_features(const Features& features);
+/// What an option gives as NAME=DATA, or as DATA alone, which is then named after its last part.
+struct NamedSource {
+  std::string name;
+  std::string source;
+  bool is_named = false;
+};
+NamedSource named_source(const std::string& typed, const std::string& option);
+
 /// The last two parts of a path, which is what tells one model or data set from another.
 std::string short_path(const std::string& path);
 /// The first few skipped images, with the reasons; and a sentence that also counts them.

@@ -74,9 +74,8 @@ class CorruptCommand final : public Command {
           }
           corrupted = condition.apply(image, context.runtime.seed, catalog.names[row]);
         } catch (const Error& error) {
-          if (strict_)
-            throw Error(catalog.names[row], error.cause(), error.remedy() + "; without --strict it is skipped");
-          faults[row] = {catalog.names[row], error.cause(), error.remedy()};
+          const Skipped& fault = faults[row].emplace(Skipped{catalog.names[row], error.cause(), error.remedy()});
+          if (strict_) throw fault.refusal();
           return progress.advance();
         }
         const bool as_jpeg = corruption_.takes_jpeg(size_of(image));
@@ -95,11 +94,7 @@ class CorruptCommand final : public Command {
     for (const std::optional<Skipped>& fault : faults) {
       if (fault) done.catalog.skipped.push_back(*fault);
     }
-    if (done.catalog.size() == 0) {
-      const Skipped& first = done.catalog.skipped.back();
-      throw Error(catalog.source, sformat("none of its images can be used; {}: {}", first.name, first.reason),
-                  first.remedy);
-    }
+    if (done.catalog.size() == 0) throw done.catalog.skipped.back().as_last_of(catalog.source);
     Result result = describe_features(done);
     result.run.erase("cached");
     if (size_.empty() && resized > 0)

@@ -25,9 +25,10 @@ const CommandInfo* find_command(const std::string& name) {
 
 const std::vector<CommandInfo>& commands() {
   static const std::vector<CommandInfo> all = {
-      layers_command(),    features_command(),   evaluate_command(), shift_command(),    corrupt_command(),
-      replicate_command(), duplicates_command(), sample_command(),   finetune_command(), study_command(),
-      cut_command(),       cache_command(),      list_command()};
+      layers_command(),    features_command(),   evaluate_command(), shift_command(),
+      ood_command(),       anomaly_command(),    detect_command(),   corrupt_command(),
+      replicate_command(), duplicates_command(), sample_command(),   finetune_command(),
+      study_command(),     cut_command(),        cache_command(),    list_command()};
   return all;
 }
 

@@ -65,8 +65,8 @@ class LayersCommand final : public Command {
       features = context.features(*model, *data, request);
     } else {
       refuse_pass_options();
-      features = saved_features(features_file_, context);
-      if (!against_.empty()) other = saved_features(against_, context);
+      features = context.saved_features(features_file_, inputs_.model_options.labels);
+      if (!against_.empty()) other = context.saved_features(against_, inputs_.model_options.labels);
     }
     pooling_.layers.empty() ? features.drop_redundant_embedding() : keep_named(features);
 
@@ -143,12 +143,6 @@ class LayersCommand final : public Command {
                 sformat("{} has no effect on features that are already saved",
                         fields.has(name) ? fields.at(name).flag() : "--" + name),
                 "leave it out here, and give it to `unseen features`");
-  }
-
-  Features saved_features(const std::string& name, const Context& context) const {
-    const std::string& labels = inputs_.model_options.labels;
-    return context.live.features.contains(name) ? foreign_features(context.live.features.at(name), name, labels)
-                                                : open_features(name, labels);
   }
 
   /// Drops the layers that --layers does not name. Where their depth is not known, it also gives their order.

@@ -9,8 +9,6 @@
 namespace unseen {
 namespace {
 
-Json or_null(double value) { return std::isfinite(value) ? Json(value) : Json(); }
-
 at::Tensor rows_of(const at::Tensor& values, const Indices& rows) {
   return rows == first_indices(values.size(0)) ? values : values.index_select(0, to_tensor(rows));
 }

@@ -1,5 +1,6 @@
 #include "unseen/commands/command.h"
 #include "unseen/data/corruptions/corruption.h"
+#include "unseen/detectors/detector.h"
 #include "unseen/metrics/measures.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/models/architecture.h"
@@ -36,7 +37,17 @@ class ListCommand final : public Command {
     }
     Table grouped = {.reach = Reach::everywhere, .columns = {{"", "group"}, {"", "corruptions"}}};
     for (const auto& [group, names] : groups) grouped.rows.push_back({{group}, {joined(names, ", ")}});
-    result.sections = {{.blocks = {indices, grouped, models}}};
+    Table detectors = {.reach = Reach::everywhere,
+                       .columns = {{"", "detector"}, {"", "what it scores"}, {"", "parameters"}}};
+    for (const ood::Detector& detector : ood::detectors()) {
+      const Strings parameters = ood::parameter_names(detector);
+      detectors.rows.push_back({{detector.name}, {detector.summary}, {joined(parameters, ", ")}});
+      result.values["detectors"].push_back({{"name", detector.name},
+                                            {"meaning", detector.summary},
+                                            {"paper", detector.paper},
+                                            {"parameters", parameters}});
+    }
+    result.sections = {{.blocks = {indices, grouped, detectors, models}}};
     return result;
   }
 };
@@ -45,7 +56,7 @@ class ListCommand final : public Command {
 
 CommandInfo list_command() {
   return {.name = "list",
-          .summary = "The supported architectures, indices, measures and corruptions",
+          .summary = "The supported architectures, indices, measures, corruptions and detectors",
           .needs = Needs::nothing,
           .make = make_command<ListCommand>};
 }

@@ -11,7 +11,7 @@ void check(const Field&, bool) {}
 template <class Number>
   requires std::is_arithmetic_v<Number>
 void check(const Field& field, Number value) {
-  if (value >= field.least && value <= field.most) return;
+  if (!(value < field.least || value > field.most)) return;
   const bool low = value < field.least;
   throw Error(field.flag(), sformat("{} is too {}", value, low ? "small" : "large"),
               low ? sformat("give {} or more", field.least) : sformat("give at most {}", field.most));
@@ -31,7 +31,7 @@ void check(const Field& field, std::string& value) {
 }
 
 void check(const Field& field, Strings& values) {
-  for (std::string& value : values) value = std::string(trimmed(value));
+  for (std::string& value : values) value = field.is_positional ? value : std::string(trimmed(value));
   std::erase(values, "");
   for (std::string& value : values) check(field, value);
 }

@@ -11,7 +11,8 @@
 
 namespace unseen {
 
-/// One option: its name, its help, the variable that it sets and the values that it accepts.
+/// One option: its name, its help, the variable that it sets and the values that it accepts. A number that is NaN has
+/// not been given.
 struct Field {
   using Target = std::variant<bool*, int64_t*, double*, std::string*, Strings*>;
 

@@ -53,9 +53,8 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
       batch.rows.push_back(row);
       batch.changes.push_back(std::move(sample.changes));
     } catch (const Error& error) {
-      const std::string& name = data.catalog().names[row];
-      if (strict) throw Error(name, error.cause(), error.remedy() + "; without --strict it is skipped");
-      batch.skipped.push_back({name, error.cause(), error.remedy()});
+      batch.skipped.push_back({data.catalog().names[row], error.cause(), error.remedy()});
+      if (strict) throw batch.skipped.back().refusal();
     }
   }
   for (const auto& [name, tensors] : columns) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "unseen/core/error.h"
 #include "unseen/core/options.h"
 #include "unseen/core/tensor.h"
 #include "unseen/core/text.h"
@@ -15,6 +16,13 @@ struct Skipped {
   std::string name;
   std::string reason;
   std::string remedy;
+
+  /// What `--strict` makes of it.
+  Error refusal() const { return {name, reason, remedy + "; without --strict it is skipped"}; }
+  /// For a data set of which nothing is left.
+  Error as_last_of(const std::string& source) const {
+    return {source, "none of its images can be used; " + name + ": " + reason, remedy};
+  }
 };
 
 inline void to_json(Json& json, const Skipped& skipped) { json = {{"path", skipped.name}, {"reason", skipped.reason}}; }
@@ -44,6 +52,8 @@ struct Catalog {
   Strings notes;  ///< Sentences on how the data was read.
 
   int64_t size() const { return std::ssize(names); }
+  /// Of a name that is among them.
+  int64_t row_of(const std::string& name) const { return std::ranges::lower_bound(names, name) - names.begin(); }
   /// Those rows alone. Classes that lose all their rows are dropped, and the rest renumbered.
   Catalog subset(const Indices& rows) const;
   std::vector<Indices> rows_by_class() const;

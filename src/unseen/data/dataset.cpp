@@ -51,7 +51,8 @@ Listing list_source(const fs::path& source, const DataOptions& options) {
 }
 
 /// Keeps the splits asked for, or else the labelled one that a model is least likely to have been trained on.
-Strings keep_splits(Listing& listing, const std::string& source, const Strings& typed) {
+Strings keep_splits(Listing& listing, const std::string& source, const DataOptions& options) {
+  const Strings& typed = options.split;
   std::map<std::string, bool> is_labelled;
   for (const Entry& entry : listing.entries) is_labelled[entry.split] |= !entry.label.empty();
   Strings present;
@@ -63,6 +64,8 @@ Strings keep_splits(Listing& listing, const std::string& source, const Strings& 
   Strings chosen;
   for (const std::string& name : typed) chosen.push_back(find_split(present, name, source, "--split"));
   if (present.empty()) return {};
+  const auto preferred = std::ranges::find_first_of(options.split_order, present);
+  if (chosen.empty() && preferred != options.split_order.end()) chosen = {*preferred};
   if (chosen.empty()) {
     const auto rank = [&](const std::string& name) {
       return std::tuple(!is_labelled[name], name != "test", name != "val", name != "train");
@@ -224,7 +227,11 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
                 "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, a CSV list, or an "
                 "array file itself");
   }
-  const Strings splits = keep_splits(listing, source, options.split);
+  const Strings splits = keep_splits(listing, source, options);
+  if (options.needs_no_labels && std::ranges::count(listing.entries, "", &Entry::label) > 0) {
+    for (Entry& entry : listing.entries) entry.label.clear();
+    listing.empty_classes.clear();
+  }
   const bool is_renamed =
       !options.class_map.empty() && rename_classes(listing, options.class_map, options.class_map_may_miss);
   Catalog catalog = number(listing);

@@ -48,7 +48,11 @@ struct DataOptions {
   std::string label_column;
   std::string group_column;
   bool no_exif = false;
-  bool class_map_may_miss = false;  ///< The map serves several data sets. No option sets it.
+
+  // No option sets these.
+  bool class_map_may_miss = false;  ///< The map serves several data sets.
+  bool needs_no_labels = false;     ///< If some images have no label, all lose theirs and none is skipped.
+  Strings split_order;              ///< If given, the first of these that the data has is used, without a note.
 
   void describe(Fields& fields);
 };

@@ -95,7 +95,7 @@ Features foreign_features(FeatureArrays arrays, const std::string& source, const
   std::optional<FeatureArray> classes = take(arrays, {"classes", "class names"}, source);
   const std::optional<FeatureArray> groups = take(arrays, {"groups", "group"}, source);
   const std::optional<FeatureArray> paths = take(arrays, path_words, source);
-  if (arrays.size() > 1) take(arrays, {logits_name}, source);
+  const std::optional<FeatureArray> logits = arrays.size() > 1 ? take(arrays, {logits_name}, source) : std::nullopt;
   if (!labels) labels = std::exchange(classes, std::nullopt);
   Features features;
   features.layers = take_layers(arrays, source);
@@ -134,6 +134,8 @@ Features foreign_features(FeatureArrays arrays, const std::string& source, const
     if (order != first_indices(rows)) layer.values = layer.values.index_select(0, to_tensor(order));
     require_finite(layer.values, layer.name, features.catalog.names);
   }
+  if (logits && logits->numbers.defined() && logits->numbers.dim() == 2 && logits->numbers.size(0) == rows)
+    features.logits = logits->numbers.cpu().to(at::kFloat).index_select(0, to_tensor(order));
   return features;
 }
 

@@ -104,15 +104,13 @@ Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime&
       digests[row] = StoredImage{.pixels = image}.digest();
       thumbnails[row].copy_(thumbnail_of(image));
     } catch (const Error& error) {
-      if (strict) throw Error(catalog.names[row], error.cause(), error.remedy() + "; without --strict it is skipped");
       faults[row] = {catalog.names[row], error.cause(), error.remedy()};
+      if (strict) throw faults[row].refusal();
     }
     progress.advance();
   });
   const Indices rows = indices_where(catalog.size(), [&](int64_t row) { return !digests[row].empty(); });
-  if (rows.empty())
-    throw Error(catalog.source, sformat("none of its images can be used; {}: {}", faults[0].name, faults[0].reason),
-                faults[0].remedy);
+  if (rows.empty()) throw faults.front().as_last_of(catalog.source);
   std::ranges::copy_if(faults, std::back_inserter(catalog.skipped),
                        [](const Skipped& fault) { return !fault.name.empty(); });
   data = recatalogued(images, rows, catalog.subset(rows));

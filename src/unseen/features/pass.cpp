@@ -67,10 +67,7 @@ int64_t PassOptions::batch_for(const ModelInfo& model) const {
 }
 
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {
-  if (options.strict && !catalog.skipped.empty()) {
-    throw Error(catalog.skipped.front().name, catalog.skipped.front().reason,
-                catalog.skipped.front().remedy + "; without --strict it is skipped");
-  }
+  if (options.strict && !catalog.skipped.empty()) throw catalog.skipped.front().refusal();
 }
 
 Pass::Pass(const Model& model, const Dataset& data, PassRequest request, PassOptions options, Runtime runtime)
@@ -123,10 +120,7 @@ Features Pass::run(const Dataset& data, const std::string& name) const {
   auto [kept, skipped, changes, cached] = sweep(first_indices(catalog.size()), choice.arithmetic, keep);
   skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
   std::ranges::sort(skipped, {}, &Skipped::name);
-  if (kept.empty()) {
-    throw Error(catalog.source, sformat("none of its images can be used; {}: {}", skipped[0].name, skipped[0].reason),
-                skipped[0].remedy);
-  }
+  if (kept.empty()) throw skipped.front().as_last_of(catalog.source);
 
   if (request_.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {
     Indices close = kept;

@@ -2,8 +2,8 @@
 
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
-#include "unseen/core/random.h"
 #include "unseen/models/preprocessing.h"
+#include "unseen/ops/backward.h"
 #include "unseen/ops/precision.h"
 
 namespace unseen {
@@ -41,14 +41,6 @@ Recipe recipe_for(const ReadyInputs& inputs, const ForeignNetwork& network, cons
   return options.applied_to(recipe);
 }
 
-/// The same in every run, so that what the network makes of it is part of its identity.
-at::Tensor noise(int64_t channels, Size size) {
-  at::Tensor pixels = at::empty({traced_images, channels, size.height, size.width}, at::kFloat);
-  Random random(0, "trace");
-  for (float& value : elements<float>(pixels)) value = static_cast<float>(4 * random.uniform() - 2);
-  return pixels;
-}
-
 HeadClasses classes_of(const ForeignNetwork& network, const ModelOptions& options, int64_t outputs) {
   if (const std::optional<HeadClasses> given = options.head_classes(outputs)) return *given;
   try {
@@ -58,11 +50,16 @@ HeadClasses classes_of(const ForeignNetwork& network, const ModelOptions& option
   }
 }
 
+/// A module that calls squeeze() would lose the axis of a batch of one.
+at::Tensor two_or_more(const at::Tensor& images) {
+  return images.size(0) == 1 ? images.expand({2, -1, -1, -1}) : images;
+}
+
 class ForeignModel final : public Model {
  public:
   ForeignModel(ForeignNetwork network, const Recipe& recipe, int64_t channels, const ModelOptions& options)
       : network_(std::move(network)) {
-    const Trace trace = network_.trace(noise(channels, recipe.input));
+    const Trace trace = network_.trace(noise_inputs(traced_images, channels, recipe.input));
     info_.name = network_.name;
     info_.architecture = network_.architecture;
     info_.recipe = recipe;
@@ -89,8 +86,7 @@ class ForeignModel final : public Model {
   const ModelInfo& info() const override { return info_; }
 
   void forward(const at::Tensor& images, Taps& taps) const override {
-    // A module that calls squeeze() would lose the axis of a batch of one.
-    const at::Tensor pixels = images.size(0) == 1 ? images.expand({2, -1, -1, -1}) : images;
+    const at::Tensor pixels = two_or_more(images);
     Strings wanted;
     for (const auto& [source, layer] : outputs_) {
       if (taps.wants(layer.info.name)) wanted.push_back(source);
@@ -111,6 +107,18 @@ class ForeignModel final : public Model {
       throw Error(info_.name, "it does not run the same layers for every image", "name layers that always run");
   }
 
+  ops::Affine head() const override { return network_.head(); }
+
+  at::Tensor gradient(const at::Tensor& images, const std::string& layer, const Goal& goal) const override {
+    const auto output = std::ranges::find(outputs_, layer, [](const auto& entry) { return entry.second.info.name; });
+    const auto slope = [&](const at::Tensor& value) {
+      return ops::gradient_at(value, [&](const at::Tensor& x) {
+        return goal(x.permute(output->second.axes).narrow(0, 0, images.size(0)));
+      });
+    };
+    return network_.gradient(two_or_more(images), output->first, slope).narrow(0, 0, images.size(0));
+  }
+
   std::string digest(const Runtime& /*runtime*/) const override {
     const std::string own = network_.digest();
     return own.empty() ? "" : sha256(own + behaviour_);
@@ -129,7 +137,7 @@ void require_same_outputs(const Model& original, const Model& copy) {
     at::Tensor value;
     Taps taps;
     taps.want(name, [&](const at::Tensor& x) { value = x.to(at::kCPU, at::kFloat, false, /*copy=*/true); });
-    model.forward(noise(3, copy.info().recipe.input), taps);
+    model.forward(noise_inputs(traced_images, 3, copy.info().recipe.input), taps);
     return value;
   };
   const at::Tensor theirs = output_of(original);
@@ -147,8 +155,9 @@ std::unique_ptr<Model> open_foreign(const ForeignNetwork& network, const ModelOp
                                     const std::optional<ReadyInputs>& inputs, const Runtime& runtime) {
   if (!options.arch.empty() || !options.state_key.empty())
     throw Error(network.name, "--arch and --state-key are for a file of weights", "leave them out");
-  const Recipe recipe = inputs ? recipe_for(*inputs, network, options)
-                               : options.applied_to(own_recipe(network, options, runtime.progress));
+  const Recipe recipe =
+      inputs ? recipe_for(*inputs, network, options)
+             : options.applied_to(options.recipe ? *options.recipe : own_recipe(network, options, runtime.progress));
   return std::make_unique<ForeignModel>(network, recipe, inputs ? inputs->shape[2] : 3, options);
 }
 

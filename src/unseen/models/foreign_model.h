@@ -24,6 +24,9 @@ struct ForeignNetwork {
   std::function<Trace(const at::Tensor& pixels)> trace;
   /// Offers the outputs that are `wanted`: those of calls as "module:<name>", the embedding, and the logits.
   std::function<void(const at::Tensor& pixels, const Strings& wanted, bool in_bf16, const Offer& offer)> run;
+  /// The gradient at the pixels, given a function from one such output to the gradient there.
+  std::function<at::Tensor(const at::Tensor& pixels, const std::string& output, const Model::Goal& slope)> gradient;
+  std::function<ops::Affine()> head;
   /// Of its weights, settings and code; empty if they cannot be read.
   std::function<std::string()> digest;
   /// Writes its weights, as pytorch_model.bin, to a folder that lasts as long as the network does.

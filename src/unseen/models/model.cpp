@@ -1,6 +1,8 @@
 #include "unseen/models/model.h"
 
 #include "unseen/core/format.h"
+#include "unseen/core/random.h"
+#include "unseen/ops/backward.h"
 
 namespace unseen {
 
@@ -27,6 +29,23 @@ void ModelInfo::require_fit(const Catalog& data) const {
     throw Error(data.source, sformat("its tensors hold no negative value, but {} takes normalised images", name),
                 "give the images themselves, with no transform, or normalise them; mean=0 takes them as they are");
   }
+}
+
+at::Tensor noise_inputs(int64_t images, int64_t channels, Size size) {
+  at::Tensor pixels = at::empty({images, channels, size.height, size.width}, at::kFloat);
+  Random random(0, "trace");  // Saved detectors hold what a model made of this.
+  for (float& value : elements<float>(pixels)) value = static_cast<float>(4 * random.uniform() - 2);
+  return pixels;
+}
+
+at::Tensor Model::gradient(const at::Tensor& pixels, const std::string& layer, const Goal& goal) const {
+  return ops::gradient_at(pixels, [&](const at::Tensor& input) {
+    at::Tensor value;
+    Taps taps;
+    taps.want(layer, [&](const at::Tensor& x) { value = goal(x); });
+    forward(input, taps);
+    return value;
+  });
 }
 
 }  // namespace unseen

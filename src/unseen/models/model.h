@@ -9,6 +9,8 @@
 #include "unseen/core/runtime.h"
 #include "unseen/models/model_options.h"
 
+#include "unseen/ops/product.h"
+
 namespace unseen {
 
 /// "layer.3", which is `hidden_states[3]` of the transformers model.
@@ -38,15 +40,16 @@ struct LayerInfo {
 /// none is left.
 class Taps {
  public:
-  /// Must not keep the tensor without cloning it: the network may write over it.
+  /// Must not keep the tensor without cloning it: the network may write over it. If it changes the tensor in place, the
+  /// network goes on from that.
   using Receiver = std::function<void(const at::Tensor&)>;
 
   void want(const std::string& name, Receiver receiver, bool reads_first_token_only = false) {
-    waiting_[name] = {std::move(receiver), reads_first_token_only};
+    waiting_.emplace(name, Tap{std::move(receiver), reads_first_token_only});
   }
 
   void offer(const std::string& name, const at::Tensor& value) {
-    if (auto tap = waiting_.extract(name)) tap.mapped().receiver(value);
+    while (auto tap = waiting_.extract(name)) tap.mapped().receiver(value);
   }
 
   bool wants(const std::string& name) const { return waiting_.contains(name); }
@@ -64,7 +67,7 @@ class Taps {
     Receiver receiver;
     bool reads_first_token_only = false;
   };
-  std::map<std::string, Tap> waiting_;
+  std::multimap<std::string, Tap> waiting_;
 };
 
 struct ModelInfo {
@@ -89,6 +92,9 @@ struct ModelInfo {
   void require_unchanged() const { std::ranges::for_each(mapped_files, &WatchedFile::require_unchanged); }
 };
 
+/// Noise to try a network on, the same in every run: [images, channels, height, width].
+at::Tensor noise_inputs(int64_t images, int64_t channels, Size size);
+
 class Model {
  public:
   virtual ~Model() = default;
@@ -98,6 +104,13 @@ class Model {
   virtual void forward(const at::Tensor& pixels, Taps& taps) const = 0;
   /// Changes with the weights and the network. If it is empty, the model's features are not cached.
   virtual std::string digest(const Runtime& /*runtime*/) const { return ""; }
+  /// The linear layer that ends the network, on the CPU; undefined if none is known. A module may go on to alter its
+  /// output, so check that it gives the logits.
+  virtual ops::Affine head() const { return {}; }
+  /// One number from a layer's output, by steps that autograd can follow.
+  using Goal = std::function<at::Tensor(const at::Tensor&)>;
+  /// The gradient of that number at the pixels.
+  virtual at::Tensor gradient(const at::Tensor& pixels, const std::string& layer, const Goal& goal) const;
 };
 
 }  // namespace unseen

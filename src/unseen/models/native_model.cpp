@@ -1,5 +1,6 @@
 #include "unseen/models/native_model.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
 
 #include "unseen/core/digest.h"
@@ -25,6 +26,17 @@ std::string NativeModel::digest(const Runtime& runtime) const {
                    [&](int64_t i) { parts[i] = sha256(bytes_of(tensors().at(parts[i]).cpu().contiguous())); });
   return sha256(info().recipe.describe() + config().dump(-1, ' ', false, ParsedJson::error_handler_t::replace) +
                 joined(parts, ""));
+}
+
+ops::Affine NativeModel::head() const {
+  if (heads().empty()) return {};
+  std::vector<at::Tensor> weights;
+  at::Tensor bias = at::empty({heads().front().weight.size(0)}, at::kFloat).zero_();
+  for (const ops::Affine& part : heads()) {
+    weights.push_back(part.weight.detach().cpu());
+    if (part.bias.defined()) bias += part.bias.detach().cpu();
+  }
+  return {at::cat(weights, 1) / std::ssize(heads()), bias / std::ssize(heads())};
 }
 
 int64_t NativeModel::weight_count() const {

@@ -24,6 +24,7 @@ class NativeModel final : public Model {
   const ModelInfo& info() const override { return parts_.info; }
   void forward(const at::Tensor& pixels, Taps& taps) const override;
   std::string digest(const Runtime& runtime) const override;
+  ops::Affine head() const override;
 
   /// One output of the network, as it is: a layer's name, or `logits_name`.
   at::Tensor output(const at::Tensor& pixels, const std::string& name) const;

@@ -47,4 +47,11 @@ at::Tensor with_backward(const at::Tensor& output, const Tensors& inputs, const 
   return FusedOperator::apply(at::TensorList(defined), Call{output, saved, derivative});
 }
 
+at::Tensor gradient_at(const at::Tensor& x, const std::function<at::Tensor(const at::Tensor&)>& function) {
+  const c10::AutoGradMode recorded(true);
+  const at::Tensor input = x.detach().requires_grad_();
+  function(input).backward({}, /*retain_graph=*/false, /*create_graph=*/false, at::TensorList(input));
+  return input.grad();
+}
+
 }  // namespace unseen::ops

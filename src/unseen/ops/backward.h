@@ -15,6 +15,9 @@ using Backward = std::function<Tensors(const at::Tensor& gradient, const Tensors
 /// Tells autograd how `output`, which a kernel made, depends on `inputs`. Inputs and saved tensors may be undefined.
 at::Tensor with_backward(const at::Tensor& output, const Tensors& inputs, const Tensors& saved, Backward backward);
 
+/// The gradient at `x` of a function that gives one number.
+at::Tensor gradient_at(const at::Tensor& x, const std::function<at::Tensor(const at::Tensor&)>& function);
+
 inline bool needs_gradient(const at::Tensor& x) { return x.defined() && x.requires_grad(); }
 
 }  // namespace unseen::ops

@@ -64,6 +64,7 @@ struct LineChart {
   std::string x_title;
   Strings ticks;
   std::vector<Series> series;
+  bool has_dots = true;
 };
 
 /// Counts, shaded by their share of the row; or scores up to 1, blank where they are not finite.
@@ -180,6 +181,7 @@ template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
+inline Json or_null(double value) { return std::isfinite(value) ? Json(value) : Json(); }
 
 /// A cell's value for people to read: "0.512", "87.5%", "1,200".
 std::string show(const Json& value, Style style);

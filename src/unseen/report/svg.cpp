@@ -34,7 +34,7 @@ struct Plot {
     return values.empty() ? std::vector{0.0, 1.0} : values;
   }
 
-  explicit Plot(const LineChart& chart) : ticks(chart.ticks), up(heights(chart)) {
+  explicit Plot(const LineChart& chart) : ticks(chart.ticks), has_dots(chart.has_dots), up(heights(chart)) {
     std::vector<double> places;
     for (const Series& series : chart.series) places.insert(places.end(), series.x.begin(), series.x.end());
     if (ticks.empty()) across.emplace(places);
@@ -88,10 +88,11 @@ struct Plot {
     svg.add(sformat(R"(<polygon points="{}{}" fill="{}" fill-opacity="0.15"/>)", upper, lower, colour));
     svg.add(sformat(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round"/>)", line,
                     colour));
-    svg.add(dots);
+    if (has_dots) svg.add(dots);
   }
 
   Strings ticks;
+  bool has_dots;
   Axis up;
   std::optional<Axis> across;
 };

@@ -27,7 +27,6 @@ struct Errors {
 };
 
 double ratio(double own, double baseline) { return baseline > 0 ? own / baseline : NAN; }
-Json if_finite(double value) { return std::isfinite(value) ? Json(value) : Json(); }
 
 std::vector<Errors> errors_of(const Outcomes& outcomes, const std::optional<Baseline>& baseline) {
   std::vector<Errors> all;
@@ -89,7 +88,7 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
     for (const Outcome* outcome : errors.outcomes)
       row[1 + std::distance(levels.begin(), levels.find(outcome->condition.severity))] = {outcome->gap.shifted.value};
     row.push_back({errors.error, mean_error_interval({errors})});
-    if (has_baseline) row.insert(row.end(), {Cell{if_finite(errors.ce)}, Cell{if_finite(errors.relative_ce)}});
+    if (has_baseline) row.insert(row.end(), {Cell{or_null(errors.ce)}, Cell{or_null(errors.relative_ce)}});
   }
   LineChart chart = {
       "severity", "Accuracy by severity", "The mean over each group of corruptions.", "severity", {"clean"}};
@@ -99,7 +98,7 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
         chart.series.emplace_back(group, std::vector<Cell>{{all.front().outcomes.front()->gap.clean.value}});
     for (const int64_t level : levels)
       series.points.push_back(
-          {if_finite(mean_over(by_level[level], [](const Outcome* outcome) { return outcome->gap.shifted.value; }))});
+          {or_null(mean_over(by_level[level], [](const Outcome* outcome) { return outcome->gap.shifted.value; }))});
   }
   return {"Corruptions", "", {table, chart}};
 }
@@ -169,8 +168,8 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
   Json& values = result.values["corruption"] = {{"mean_error", error},
                                                 {"interval", or_null(interval)},
                                                 {"baseline", baseline ? Json(baseline->name) : Json()},
-                                                {"mce", if_finite(mce)},
-                                                {"relative_mce", if_finite(relative_mce)},
+                                                {"mce", or_null(mce)},
+                                                {"relative_mce", or_null(relative_mce)},
                                                 {"complete", is_complete},
                                                 {"generated", is_generated},
                                                 {"strengths", setting.strengths},
@@ -179,8 +178,8 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
   for (const Errors& errors : all)
     values["corruptions"].push_back({{"name", errors.corruption->name},
                                      {"error", errors.error},
-                                     {"ce", if_finite(errors.ce)},
-                                     {"relative_ce", if_finite(errors.relative_ce)}});
+                                     {"ce", or_null(errors.ce)},
+                                     {"relative_ce", or_null(errors.relative_ce)}});
 
   const std::string over = is_complete          ? "the benchmark's 15 corruptions"
                            : scored.size() == 1 ? scored.front().corruption->name

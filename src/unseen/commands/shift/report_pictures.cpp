@@ -50,10 +50,8 @@ std::vector<Card> cards_of(const Outcomes& outcomes, const Judge& judge) {
 
 /// What the network is given: [1, 3, height, width]. Undefined if the image has gone since the pass.
 at::Tensor input_of(const View& view, const Recipe& recipe) {
-  const Strings& names = view.data->catalog().names;
-  Batch batch =
-      load_batch(*view.data, std::array<int64_t, 1>{std::ranges::lower_bound(names, view.name) - names.begin()}, recipe,
-                 /*strict=*/false);
+  Batch batch = load_batch(*view.data, std::array{view.data->catalog().row_of(view.name)}, recipe,
+                           /*strict=*/false);
   return batch.tensors["image"];
 }
 

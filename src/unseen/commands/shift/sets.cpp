@@ -61,14 +61,7 @@ SharedData open_whole(const Inputs& inputs, const Context& context) {
 }
 
 std::vector<ShiftedSet> given_sets(const std::string& typed, DataOptions options, const Context& context) {
-  const size_t equals = fs::exists(typed) ? std::string::npos : typed.find('=');
-  std::string source(trimmed(typed.substr(equals + 1)));
-  if (source.starts_with("~/"))
-    source.replace(0, 1, environment("HOME").value_or("~"));  // Which a shell leaves after '='.
-  const std::string name = equals == std::string::npos ? (fs::absolute(source) / "").parent_path().filename().string()
-                                                       : std::string(trimmed(typed.substr(0, equals)));
-  if (name.empty() || source.empty())
-    throw Error("--shifted", sformat("'{}' is not NAME=DATA", typed), "give, say, sketch=pacs/sketch");
+  const auto [name, source, is_named] = named_source(typed, "--shifted");
   options.split = {};
   options.selection = {};
   const auto open = [&context, options](const std::string& path) -> SharedData {
@@ -84,7 +77,7 @@ std::vector<ShiftedSet> given_sets(const std::string& typed, DataOptions options
                                              : block_of(open(stored.source), stored.condition.severity);
     };
     const bool is_alone = stored.source == source && fs::is_directory(source);
-    sets.push_back({.name = is_alone && equals != std::string::npos ? name : stored.condition.name(),
+    sets.push_back({.name = is_alone && is_named ? name : stored.condition.name(),
                     .kind = "corruption",
                     .open = open_stored,
                     .origin = Origin::likely_copies,

@@ -1,0 +1,317 @@
+#include "unseen/commands/command.h"
+#include "unseen/commands/ood/classifier.h"
+#include "unseen/commands/ood/report.h"
+#include "unseen/core/format.h"
+#include "unseen/detectors/network.h"
+
+namespace unseen {
+namespace ood {
+namespace {
+
+/// The options, checked for what needs no file, and with DATA as --train.
+OodOptions checked(OodOptions options) {
+  if (!options.inputs.data.empty() && !options.train.empty())
+    throw Error("--train", "DATA means the same", "give one of the two");
+  if (options.train.empty()) options.train = options.inputs.data;
+  if (options.train.empty())
+    throw Error("", "--train is missing",
+                "run `unseen ood MODEL --train DATA --near NAME=DATA`; without MODEL, give files of features");
+  if (options.near.empty() && options.far.empty() && options.unseen.empty()) {
+    throw Error("", "there are no outliers to compare detectors on",
+                "give --near or --far NAME=DATA, or hold out classes with --unseen a,b; `unseen anomaly` needs none");
+  }
+  if (Strings& classes = options.inputs.data_options.selection.classes; !classes.empty())
+    classes.insert(classes.end(), options.unseen.begin(), options.unseen.end());
+  options.threshold.rate();
+  return options;
+}
+
+/// One comparison, from the options to the Result.
+class Run {
+ public:
+  Run(const OodOptions& options, const Context& context)
+      : options_(options),
+        context_(context),
+        overrides_(parse_overrides(options.settings)),
+        lineup_(options.detectors),
+        has_images_(!options.inputs.model.empty() && fs::path(options.train).extension() != ".safetensors"),
+        examiner_(context, options.inputs.data_options, !has_images_),
+        protocol_(options, examiner_, context.runtime.seed) {}
+
+  Result operator()() {
+    const ModelInfo info = has_images_ ? open_model() : describe_saved();
+    Classifier classifier(info, protocol_, options_.head);
+    Means means = {.images = has_images_,
+                   .maps = has_images_ && !spatial_layers(material_.lens).empty(),
+                   .logits = classifier.kind() != "none",
+                   .labels = protocol_.train.classes().size() > 1};
+    lineup_.narrow(means, examiner_.notes());
+    if (!changed_options(options_.corruption).empty()) corrupt();
+    if (has_images_) {
+      const auto reads_all = [](const Detector* detector) { return detector->needs.layers; };
+      const bool keeps_all = !options_.no_depth || std::ranges::any_of(lineup_.chosen, reads_all);
+      const Lens& lens = material_.lens;
+      PassRequest request = request_for(entrants_at(layer()), lens, keeps_all ? lens.layers : Strings{lens.embedding});
+      request.logits = classifier.kind() == "model";
+      examiner_.prepare(*model_, protocol_.train, request, context_.pass);
+    }
+    examine(classifier);
+
+    const Reader train = {material_.train, material_.lens, material_.lens.embedding};
+    means.logits = material_.lens.head.size() > 0;
+    means.weights = material_.lens.head.is_linear();
+    means.positive = train.sample(1000, 0).h.min().item<double>() >= 0;
+    lineup_.narrow(means, examiner_.notes());
+    compare();
+    return report(classifier);
+  }
+
+ private:
+  const std::string& layer() const { return options_.layer.empty() ? material_.lens.embedding : options_.layer; }
+
+  ModelInfo open_model() {
+    model_ = context_.model(options_.inputs, *protocol_.train.data);
+    Lens& lens = material_.lens;
+    lens = {model_.get(), options_.pooling.pool};
+    for (const PooledLayer& pooled : pooled_layers(model_->info(), options_.pooling))
+      lens.layers.push_back(pooled.info().name);
+    lens.embedding = lens.layers.back();
+    model_->info().layer(layer(), "--layer");
+    return model_->info();
+  }
+
+  /// As much of a model as saved features show, or the model itself if it is given and they are its own.
+  ModelInfo describe_saved() {
+    const Features& train = *protocol_.train.saved;
+    if (!changed_options(options_.pooling).empty())
+      throw Error("", "--pool and --blocks have no effect on features that are already saved",
+                  "give them to `unseen features`");
+    Lens& lens = material_.lens;
+    ModelInfo info = {.name = options_.train, .why_no_head = "the features come with no logits"};
+    for (const LayerFeatures& saved : train.layers) info.layers.push_back({lens.layers.emplace_back(saved.name)});
+    lens.embedding = lens.layers.back();
+    lens.pool = train.origin.value("pool", "auto");
+    info.layer(layer(), "--layer");
+    for (const std::vector<Kind<Part>>* parts : {&protocol_.choosing, &protocol_.scored}) {
+      for (const Kind<Part>& part : *parts) require_alike(*part.set.saved, train.origin, train.layers);
+    }
+    require_alike(*protocol_.calibration.saved, train.origin, train.layers);
+    if (train.logits.defined())
+      info.classes =
+          options_.inputs.model_options.head_classes(train.logits.size(1)).value_or(HeadClasses(train.logits.size(1)));
+    if (options_.inputs.model.empty()) return info;
+
+    model_ = context_.load(context_.checkpoint(options_.inputs));
+    const ModelInfo& own = model_->info();
+    if (short_path(train.origin.value("model", "")) != short_path(own.name) ||
+        train.origin.value("preprocessing", "") != own.recipe.describe()) {
+      throw Error(options_.train, sformat("`unseen features` did not make it with {} and these options", own.name),
+                  "give MODEL as it was given there, or leave it out");
+    }
+    lens.model = model_.get();
+    if (train.logits.defined()) info.classes = own.classes;
+    return info;
+  }
+
+  void corrupt() {
+    if (!has_images_ || protocol_.train.catalog().inputs)
+      throw Error("--corruptions", "it needs the images themselves", "give those, or corrupted ones as --covariate");
+    protocol_.corrupt(options_.corruption, model_->info().recipe, context_.runtime.seed);
+  }
+
+  std::vector<Entrant> entrants_at(const std::string& free_layer) const {
+    std::vector<Entrant> entrants;
+    entrants.reserve(lineup_.chosen.size());
+    for (const Detector* detector : lineup_.chosen)
+      entrants.push_back({detector, detector->suits_any_layer() ? free_layer : material_.lens.embedding});
+    return entrants;
+  }
+
+  void examine(Classifier& classifier) {
+    material_.train = examiner_.examine(protocol_.train);
+    classifier.fit(material_, model_ ? model_->head() : ops::Affine(), context_.runtime, examiner_.notes());
+    found_.calibration = examiner_.examine(protocol_.calibration);
+    for (const auto& [parts, sets] :
+         {std::pair(&protocol_.choosing, &found_.choosing), {&protocol_.scored, &found_.scored}}) {
+      for (const Kind<Part>& part : *parts) {
+        Examples set = examiner_.examine(part.set);
+        if (!part.is_outlier()) set.labels = classifier.labels_of(set);
+        sets->push_back({part.kind, part.name, set, part.is_copy});
+      }
+    }
+    material_.validation = found_.choosing.front().set;
+    for (const Kind<Examples>& part : found_.choosing) {
+      if (part.is_outlier()) material_.outliers.push_back(part.set);
+    }
+    judge_classes();
+  }
+
+  /// Fills in which in-distribution images are classified correctly.
+  void judge_classes() {
+    const auto has_labels = [](const Kind<Examples>& part) { return part.is_outlier() || !part.set.labels.empty(); };
+    if (material_.lens.head.size() == 0 || !std::ranges::all_of(found_.scored, has_labels)) return;
+    std::set<std::string> missing;
+    const std::set<int64_t> trained(material_.train.labels.begin(), material_.train.labels.end());
+    for (const Kind<Examples>& part : found_.scored) {
+      if (part.is_outlier()) break;
+      const Catalog& catalog = part.set.features->catalog;
+      const Reader reader = {part.set, material_.lens};
+      const at::Tensor right =
+          reader.map(context_.runtime, "", [](const Rows& rows) { return rows.z.argmax(1) == rows.labels(); });
+      std::ranges::copy(to_vector<double>(right), std::back_inserter(found_.right));
+      for (int64_t i = 0; i < part.set.size() && !trained.empty(); ++i) {
+        if (!trained.contains(part.set.labels[i])) missing.insert(catalog.classes[catalog.labels[part.set.rows[i]]]);
+      }
+    }
+    if (missing.empty()) return;
+    examiner_.notes().push_back(
+        sformat("These classes count as in-distribution, but no image of theirs is fitted to: {}. If they are "
+                "outliers, name them in --unseen.",
+                listed({missing.begin(), missing.end()}, 5)));
+  }
+
+  std::vector<Outcome> contest(std::vector<Entrant>& entrants, const Overrides& overrides, const Runtime& runtime) {
+    for (Entrant& entrant : entrants) entrant.make_grid(material_.sizes(entrant.layer), overrides, /*searches=*/true);
+    return compete(entrants, material_, found_.choosing, found_.scored, runtime, examiner_.notes());
+  }
+
+  void compare() {
+    found_.entrants = entrants_at(layer());
+    found_.outcomes = contest(found_.entrants, overrides_, context_.runtime);
+    // The style alone is a check on the sets, and would flag every change of lighting.
+    found_.chosen = std::ranges::max(first_indices(std::ssize(found_.entrants)), {}, [&](int64_t i) {
+      return std::pair(found_.entrants[i].detector->name != "sem-style", found_.outcomes[i].validation_auroc);
+    });
+    for (int64_t i = 0; i < std::ssize(found_.entrants); ++i) {
+      if (i != found_.chosen) found_.entrants[i].state = {}, found_.entrants[i].scorer = nullptr;
+    }
+    if (found_.calibration.size() > 0) {
+      found_.calibration_scores =
+          to_vector<double>(score_all(std::span(found_.entrants).subspan(found_.chosen, 1), found_.calibration,
+                                      material_.lens, context_.runtime, "Calibrating")
+                                .front());
+    }
+    if (!options_.no_depth && material_.lens.layers.size() > 1) compare_layers();
+  }
+
+  void compare_layers() {
+    Runtime quiet = context_.runtime;
+    quiet.progress = nullptr;
+    const Scoreboard board(found_.scored, {}, quiet.seed);
+    Overrides overrides = overrides_;
+    overrides.erase("residual");  // Its dimensions are for one width.
+    const Rows some = Reader{material_.train, material_.lens, material_.lens.embedding}.sample(64, 0);
+    const Strings& layers = material_.lens.layers;
+    Progress progress(context_.runtime.progress,
+                      {.task = "Comparing layers", .unit = "layer", .total = std::ssize(layers)});
+    for (const std::string& name : layers) {
+      const bool is_done = name == layer();
+      const at::Tensor values = some.column(name);
+      const bool is_repeat =
+          name != material_.lens.embedding && values.sizes() == some.h.sizes() && values.allclose(some.h, 1e-4, 1e-6);
+      std::vector<Entrant> entrants = is_done ? found_.entrants : entrants_at(name);
+      if (!is_done)
+        std::erase_if(entrants,
+                      [&](const Entrant& entrant) { return is_repeat || !entrant.detector->suits_any_layer(); });
+      const std::vector<Outcome> outcomes = is_done ? found_.outcomes : contest(entrants, overrides, quiet);
+      for (size_t i = 0; i < entrants.size(); ++i) {
+        if (!entrants[i].detector->suits_any_layer()) continue;
+        found_.depth.push_back(
+            {entrants[i].detector->name, name, entrants[i].settings.front(), outcomes[i].validation_auroc});
+        for (const char* kind : {"near", "far"}) {
+          if (board.sets_of(kind).empty()) continue;
+          const MeanAuroc auroc = board.auroc(outcomes[i].scored, board.sets_of(kind));
+          found_.depth.back().aurocs[kind] = {auroc.estimate().value, auroc.interval(board.labels())};
+        }
+      }
+      progress.advance();
+    }
+  }
+
+  /// A model finds the images that it was trained on more usual than new ones, so a threshold from them would not hold.
+  Calibration calibration(const Classifier& classifier) {
+    const std::vector<double>& held_out = found_.calibration_scores;
+    if (classifier.kind() != "model" || !options_.threshold.calibration.empty() || held_out.empty())
+      return Calibration(held_out);
+    const std::vector<double>& test = found_.outcomes[found_.chosen].scored.front();
+    const auto n = static_cast<double>(held_out.size());
+    const auto m = static_cast<double>(test.size());
+    const double deviations = (Roc(held_out, test).rates().front() - 0.5) / std::sqrt((n + m + 1) / (12 * n * m));
+    if (deviations < 1.645) return Calibration(held_out);  // Mann and Whitney's test, one-sided at 5%.
+    examiner_.notes().emplace_back(
+        "The training images score as more usual than the test images, as they do if the model has learned them. So "
+        "the threshold is set on "
+        "the test images, which took no part in any choice, and the share of those that it flags proves nothing. "
+        "--calibration names others.");
+    return Calibration(test);
+  }
+
+  Result report(const Classifier& classifier) {
+    SavedDetector saved = {
+        found_.entrants[found_.chosen], material_.lens,    material_.classes, calibration(classifier),
+        options_.threshold.rate(),      examiner_.origin()};
+    tie_to_model(saved, options_.inputs, material_.train, context_);
+    const std::string model = short_path(examiner_.origin().value("model", ""));
+    Result result = examiner_.describe(
+        sformat("{}{}: {}, fitted to {}", model.empty() ? "" : model + " on ", short_path(options_.train),
+                counted(std::ssize(found_.entrants), "detector"), counted(material_.train.size(), "image")));
+    result.title = "Which detector catches unknown inputs?";
+    result.values.update({{"classes", protocol_.classes},
+                          {"head", classifier.kind()},
+                          {"training_images", material_.train.size()},
+                          {"validation_images", material_.validation.size()}});
+    add_ranking(found_, context_.runtime, result);
+    add_chosen(found_, add_detector(saved, options_.threshold, context_, result), context_.runtime, result);
+    add_depth(found_, result);
+    add_left_out(lineup_, result);
+    result.sections.push_back(examiner_.skipped());
+    result.drop_repeated_notes();
+    return result;
+  }
+
+  const OodOptions& options_;
+  const Context& context_;
+  Overrides overrides_;
+  Lineup lineup_;
+  bool has_images_;
+  std::unique_ptr<Model> model_;
+  Examiner examiner_;
+  Protocol protocol_;
+  Material material_;
+  Comparison found_;
+};
+
+class OodCommand final : public Command {
+ public:
+  void describe(Fields& fields) override { options_.describe(fields); }
+  Result run(Context& context) const override { return Run(checked(options_), context)(); }
+
+ private:
+  OodOptions options_;
+};
+
+}  // namespace
+}  // namespace ood
+
+CommandInfo ood_command() {
+  Strings files = {"ranking.csv",
+                   "near.csv",
+                   "far.csv",
+                   "sets.csv",
+                   "flagged.csv",
+                   "layers.csv",
+                   "scores.csv",
+                   "skipped.csv",
+                   "charts/roc.svg",
+                   "charts/scores.svg",
+                   "charts/depth-near.svg",
+                   "charts/depth-far.svg"};
+  files.insert(files.end(), ood::detector_files.begin(), ood::detector_files.end());
+  return {.name = "ood",
+          .summary = "Compare detectors of unknown inputs, and save the best",
+          .example = "unseen ood facebook/dinov2-small --train photos/ --unseen fox,wolf --out ood/",
+          .files = files,
+          .make = make_command<ood::OodCommand>};
+}
+
+}  // namespace unseen

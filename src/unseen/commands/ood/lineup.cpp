@@ -1,0 +1,77 @@
+#include "unseen/commands/ood/lineup.h"
+
+#include "unseen/core/format.h"
+
+namespace unseen::ood {
+namespace {
+
+struct Lack {
+  std::string cause;
+  std::string remedy;
+};
+
+std::optional<Lack> lack_of(const Needs& needs, const Means& means) {
+  const bool reads_maps = needs.style || needs.gram || needs.layers;
+  if ((needs.images || reads_maps) && !means.images)
+    return Lack{"it needs the images, not saved features", "give MODEL and images"};
+  if (reads_maps && !means.maps) return Lack{"the model has no layer of maps or tokens", "leave it out"};
+  if (needs.labels && !means.labels) return Lack{"it needs training images of two or more classes", "give those"};
+  if ((needs.logits || needs.weights) && !means.logits)
+    return Lack{"there is no head, and no classes to fit a probe to", "give training images of two or more classes"};
+  if (needs.weights && !means.weights) {
+    return Lack{"it needs the weights of a linear head that gives the logits",
+                means.images ? "use --head probe" : "give MODEL too, or use --head probe"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Lineup::Lineup(const Strings& typed) {
+  Strings words;
+  Strings names;
+  for (const Detector& detector : detectors()) names.push_back(detector.name);
+  for (const std::string& name : typed) {
+    const Detector* detector = find_detector(name);
+    if (folded(name) == "all" || folded(name) == "default") {
+      words.push_back(folded(name));
+    } else if (detector == nullptr) {
+      throw Error("--detectors", sformat("there is no detector '{}'", name),
+                  suggestion(name, names) + "choose from " + joined(names, ", "));
+    } else if (detector->needs.patches) {
+      throw Error("--detectors", sformat("{} looks for defects, not for new classes", detector->name),
+                  "use `unseen anomaly`");
+    } else {
+      named_.push_back(detector->name);
+    }
+  }
+  const bool takes_usual = typed.empty() || !words.empty();
+  for (const Detector& detector : detectors()) {
+    if (detector.needs.patches) continue;
+    if (contains(named_, detector.name) || contains(words, "all") ||
+        (takes_usual && detector.takes_one_pass() && !detector.is_variant)) {
+      chosen.push_back(&detector);
+    } else if (takes_usual) {
+      left_out.emplace_back(detector.name, detector.is_variant ? "it is a variant, so it runs only if it is named"
+                                                               : "it is slow, so it runs only if it is named");
+    }
+  }
+}
+
+void Lineup::narrow(const Means& means, Strings& notes) {
+  constexpr const char* signed_features = "it presumes features that are never negative, and these can be";
+  std::erase_if(chosen, [&](const Detector* detector) {
+    const bool is_named = contains(named_, detector->name);
+    if (const std::optional<Lack> lack = lack_of(detector->needs, means)) {
+      if (is_named) throw Error("--detectors " + detector->name, lack->cause, lack->remedy);
+      left_out.emplace_back(detector->name, lack->cause);
+      return true;
+    }
+    if (!detector->needs.positive || means.positive) return false;
+    if (is_named) notes.push_back(sformat("{} may do no better than chance: {}.", detector->name, signed_features));
+    if (!is_named) left_out.emplace_back(detector->name, signed_features);
+    return !is_named;
+  });
+}
+
+}  // namespace unseen::ood
