@@ -41,7 +41,7 @@ GRIDS: dict[str, dict[str, list[float]]] = {
 
 
 def makers(encoder: Any, head: Any, rows: int) -> dict[str, Callable[..., Any]]:
-    whole = torch.nn.Sequential(encoder, head)
+    whole, rank = torch.nn.Sequential(encoder, head), min(rows, head.in_features)
     maps = (
         torch.nn.Sequential(encoder, torch.nn.Unflatten(1, (-1, 1, 1))),
         torch.nn.Sequential(torch.nn.Flatten(), head),
@@ -62,7 +62,9 @@ def makers(encoder: Any, head: Any, rows: int) -> dict[str, Callable[..., Any]]:
         "dice": lambda: od.DICE(encoder, head.weight, head.bias, p=0.9),
         "mds": lambda: od.Mahalanobis(encoder),
         "rmds": lambda: od.RMD(encoder),
-        "vim": lambda d: od.ViM(encoder, d, head.weight, head.bias) if d < min(rows, head.in_features) else None,
+        "vim": lambda d: (
+            od.ViM(encoder, d if d > 256 else min(d, rank // 2), head.weight, head.bias) if d < max(rank, 257) else None
+        ),
         "she": lambda: od.SHE(encoder, head),
         "fdbd": lambda: od.fDBD(encoder, head),
         "nci": lambda **setting: od.NCI(encoder, head, **setting),

@@ -106,6 +106,7 @@ def test_a_transformers_tokens_serve_as_patches_and_missing_masks_are_named(vit,
     assert result["layers"] == ["layer.1", "layer.2"] and 0 < result["pixel_auroc"] < 1
     assert lost.name.removesuffix("_mask.png") in next(note for note in result["notes"] if "no mask" in note)
     assert "no threshold yet" in " ".join(result["notes"])
+    assert len(run("anomaly", vit, copy, "--method", "outliers")["images"]) == 26  # And no mask among them.
     assert "no mask" in refusal("anomaly", vit, copy, "--strict")
 
 

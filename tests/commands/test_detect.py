@@ -41,8 +41,10 @@ def test_the_threshold_is_the_conformal_one_at_any_rate(fitted, detector):
 def test_too_few_images_for_a_rate_are_an_error_that_other_images_mend(fitted, detector, tmp_path):
     options = ["detect", detector, fitted / "pets/fox/000.png", "--false-alarm-rate", 0.01]
     assert "at least 99 normal images to calibrate on, and there are 28" in refusal(*options)
-    write_images(tmp_path / "normal", {"bird": 99})
+    write_images(tmp_path / "normal", {"bird": 99, "fox": 9}, size=(41, 30))
     assert run(*options, "--calibration", tmp_path / "normal")["calibration_images"] == 99
+    shutil.copytree(fitted / "pets/cat", tmp_path / "again")  # Most of these were fitted to.
+    assert run(*options[:-1], 0.2, "--calibration", tmp_path / "again")["calibration_images"] < 30
 
 
 def test_every_image_is_judged_or_listed(fitted, detector, tmp_path):

@@ -81,7 +81,19 @@ def test_figures_are_means_over_sets_with_shifted_images_in_distribution(home, t
 
 def test_nothing_is_chosen_or_calibrated_on_the_test_images(home, tmp_path):
     def choices(test, near):
-        result = compare(home, "--test", test, "--near", near, "--validation", home / "wild/owl", "--out", tmp_path)
+        result = compare(
+            home,
+            "--labels",
+            "a,b,c",
+            "--test",
+            test,
+            "--near",
+            near,
+            "--validation",
+            home / "wild/owl",
+            "--out",
+            tmp_path,
+        )
         settings = {name: (entry["setting"], entry["validation_auroc"]) for name, entry in by_name(result).items()}
         return result["chosen"], result["threshold"], settings
 
@@ -175,6 +187,23 @@ def test_groups_stay_whole(home, tmp_path):
         assert name == "things" or len(own) == 3 * len({row["path"][-7:] for row in own})
 
 
+def test_a_threshold_counts_groups_and_not_their_images(home, tmp_path):
+    rows = (f"{path},{path.parent.name},{int(path.stem) // 5}\n" for path in (home / "pets/train").glob("*/*"))
+    (tmp_path / "list.csv").write_text("path,label,group\n" + "".join(rows))
+    options = ["ood", home / "resnet", tmp_path / "list.csv", "--far", home / "things", "--detectors=msp"]
+    assert run(*options)["threshold"] is None
+    assert run(*options, "--false-alarm-rate", 0.25)["calibration_images"] == 3
+
+
+def test_klm_is_not_judged_on_its_own_templates(tmp_path):
+    random = np.random.default_rng(0)
+    for name in ("train", "test", "near"):  # All alike, with about one validation image for each class.
+        arrays = {"features": random.normal(size=(1000, 4)), "logits": 3 * random.normal(size=(1000, 100))}
+        np.savez(tmp_path / f"{name}.npz", **arrays, labels=np.arange(1000) % 100)
+    result = run("ood", *(f"--{name}={tmp_path / name}.npz" for name in ("train", "test", "near")), "--detectors=klm")
+    assert result["detectors"][0]["validation_auroc"] == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_result_does_not_depend_on_the_threads(home):
     one, two = (compare(home, "--near", home / "wild", "--threads", threads) for threads in (1, 3))
     assert json.dumps({**one, "run": None}) == json.dumps({**two, "run": None})
@@ -194,10 +223,11 @@ def test_images_without_labels_are_enough_for_some_detectors(home):
         ("--near wild --settings knn.j=3", "no parameter 'j'"),
         ("--near wild --settings knn.k=500", "not possible"),
         ("--near wild --settings vim.dimensions=40", "not possible"),
-        ("--near wild --test pets/train", "every image of 'test' is also in 'train'"),
-        ("--near x=pets/test", "also in 'test'"),
-        ("--near wild --validation wild", "also in 'wild'"),
-        ("--near wild --calibration pets/train", "also in 'train'"),
+        ("--near wild --test pets/train", "every image of test is also in train"),
+        ("--near x=pets/test", "also in test"),
+        ("--near wild --validation wild", "also in wild"),
+        ("--near wild --calibration pets/train", "also in train"),
+        ("--near wild --settings odin.epsilon=0", "not among the detectors"),
         ("--near wild --far wild", "is taken"),
         ("--unseen cow", "no class 'cow'"),
         ("--unseen bird,cat,dog", "no other class"),

@@ -33,8 +33,12 @@ STAND_INS = {
 }
 
 
+def repository(hub, name):
+    return hub / f"models--{name.replace('/', '--')}"
+
+
 def snapshot(hub, name):
-    folder = hub / f"models--{name.replace('/', '--')}"
+    folder = repository(hub, name)
     (folder / "refs").mkdir(parents=True)
     (folder / "refs/main").write_text("0" * 40)
     (folder / "snapshots" / ("0" * 40)).mkdir(parents=True)
@@ -55,6 +59,16 @@ def write_shifts(home):
         (home / f"{name}.csv").write_text(
             "path,label,selected,annotators\n" + "".join(f"{i},a,9,10\n" for i in range(20))
         )
+
+
+def write_outliers(home):
+    shutil.copytree(
+        repository(home / "hub", "timm/resnet18.a1_in1k"), repository(home / "hub", "timm/wide_resnet50_2.racm_in1k")
+    )
+    write_images(home / "others", {**dict.fromkeys(FLOWERS, 0), "weeds": 10, "eurosat": 10, "more-photos": 99})
+    for name in ("weeds", "eurosat", "more-photos"):
+        (home / "others" / name).rename(home / name)
+    write_images(home / "mvtec/bottle", {"train/good": 3, "test/good": 2, "test/crack": 2})
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +106,7 @@ def home(tmp_path_factory):
         shutil.copy(home / f"photos/rose/00{number}.png", home / f"scans/000{number}.png")
 
     write_shifts(home)
+    write_outliers(home)
 
     features, labels = np.random.default_rng(0).normal(size=(40, 8)), np.arange(40) % 2
     np.savez(home / "activations.npz", early=features, late=features**2, labels=labels)

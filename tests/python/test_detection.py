@@ -67,7 +67,13 @@ def home(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["resnet", "vit"])
 def test_a_module_gives_what_its_checkpoint_does(kind, home, vit):
-    options = {"unseen": "fox", "detectors": "all", "no_depth": True, "precision": "fp32", "size": 32 if kind == "vit" else 64}
+    options = {
+        "unseen": "fox",
+        "detectors": "all",
+        "no_depth": True,
+        "precision": "fp32",
+        "size": 32 if kind == "vit" else 64,
+    }
     if kind == "vit":
         models = transformers.AutoModelForImageClassification.from_pretrained(vit), vit
         options["detectors"] = "default,odin"  # The others count its final norm as a layer.

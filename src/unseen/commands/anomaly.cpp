@@ -216,9 +216,7 @@ class AnomalyCommand final : public Command {
         test_.empty() ? examiner.open_test_split(train) : examiner.open("test", test_, Role::testing);
     const Strings normal = normal_classes(train, test);
     divide(train, test, normal, examiner, runtime.seed);
-    Part held_out = threshold_.calibration_part(train, examiner, runtime.seed);
-    if (const Strings classes = held_out.classes(); std::ranges::find_first_of(classes, normal) != classes.end())
-      held_out = held_out.take_classes(held_out.name, normal);
+    const Part held_out = threshold_.calibration_part(train, test ? &*test : nullptr, normal, examiner, runtime.seed);
     if (!masks_.empty() && !fs::is_directory(masks_))
       throw Error(masks_, "there is no such folder", "give the folder of masks");
 
@@ -239,14 +237,20 @@ class AnomalyCommand final : public Command {
                              : to_vector<double>(score_all(entrants, set, material.lens, runtime, task, grids).front());
     };
     const Examples calibration = examiner.examine(held_out);
-    SavedDetector saved = {entrants.front(),  material.lens,    {}, Calibration(score(calibration, "Calibrating")),
-                           threshold_.rate(), examiner.origin()};
+    SavedDetector saved = {entrants.front(),
+                           material.lens,
+                           {},
+                           calibration_of(calibration, score(calibration, "Calibrating"), runtime.seed),
+                           threshold_.rate(),
+                           examiner.origin()};
     Inspection inspection = {method_, test ? examiner.examine(*test) : Examples()};
     at::Tensor grids;
     inspection.scores = score(inspection.set, "Scoring the test images", &grids);
     if (grids.defined()) inspection.maps.emplace(grids, model->info().recipe, saved.entrant.settings.front());
     saved.entrant.scorer = entrants.front().scorer = nullptr;
     model->info().require_unchanged();
+    saved.normal = normal;
+    saved.fitted = train.keys;
     tie_to_model(saved, inputs_, material.train, context);
 
     Result result = start_result(

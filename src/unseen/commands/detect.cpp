@@ -46,20 +46,24 @@ class DetectCommand final : public Command {
     fields.at("calibration").help = "Normal images to set the threshold on, in place of the detector's own";
     fields.add("model", &model_, "The detector's model, if it has moved or is a torch module").shown_as("MODEL");
     fields.add("features", &features_, "Saved features in place of PATHS").shown_as("FILE");
-    fields.add("no_exif", &no_exif_, "Do not turn photos upright by their EXIF tag");
   }
 
   Result run(Context& context) const override {
     if (paths_.empty() == features_.empty())
       throw Error("", paths_.empty() ? "PATHS is missing" : "there are both PATHS and --features",
                   "run `unseen detect DETECTOR PATH...`, or `unseen detect DETECTOR --features FILE`");
+    if (!features_.empty() && !model_.empty()) throw Error("--model", "saved features need none", "leave it out");
     SavedDetector saved = SavedDetector::load(detector_);
     const double rate = threshold_.rate(saved.false_alarm_rate);
-    Examiner examiner(context, {.no_exif = no_exif_}, !features_.empty());
-    const std::vector<Input> inputs = open_inputs(examiner);
+    Examiner examiner(context, {.no_exif = saved.no_exif}, !features_.empty());
+    const std::vector<Input> inputs = open_inputs(examiner, /*upright=*/!saved.no_exif);
     std::optional<Part> fresh;
-    if (!threshold_.calibration.empty()) fresh = examiner.open("calibration", threshold_.calibration, Role::validation);
-    const int64_t normal_images = fresh ? fresh->size() : saved.calibration.size();
+    if (!threshold_.calibration.empty()) {
+      fresh = examiner.open("calibration", threshold_.calibration, Role::validation);
+      fresh->keep_known(saved.normal, examiner.notes());
+      fresh->drop_copies({.name = "the detector's training set", .keys = saved.fitted}, examiner.notes());
+    }
+    const int64_t normal_images = fresh ? fresh->units() : saved.calibration.size();
     if (normal_images < Calibration::images_needed(rate)) throw too_few_images(normal_images, rate);
 
     const std::unique_ptr<Model> model = features_.empty() ? open_model(saved, inputs.front().part, context) : nullptr;
@@ -68,7 +72,10 @@ class DetectCommand final : public Command {
       throw Error("--features", sformat("{} needs the images themselves", saved.entrant.detector->name),
                   "give those as PATHS");
     saved.entrant.scorer = saved.entrant.detector->scorer(saved.entrant.state, saved.lens);
-    if (fresh) saved.calibration = Calibration(judge({*fresh}, saved, examiner, context.runtime).scores);
+    if (fresh) {
+      const Judged normal = judge({*fresh}, saved, examiner, context.runtime);
+      saved.calibration = calibration_of(normal.set, normal.scores, context.runtime.seed);
+    }
     if (!saved.calibration.can_promise(rate)) throw too_few_images(saved.calibration.size(), rate);
     std::vector<Judged> judged(inputs.size());
     std::ranges::transform(inputs, judged.begin(),
@@ -77,7 +84,7 @@ class DetectCommand final : public Command {
   }
 
  private:
-  std::vector<Input> open_inputs(Examiner& examiner) const {
+  std::vector<Input> open_inputs(Examiner& examiner, bool upright) const {
     if (!features_.empty()) return {{examiner.open(short_path(features_), features_, Role::judging)}};
     std::vector<Input> inputs;
     Strings files;
@@ -92,7 +99,7 @@ class DetectCommand final : public Command {
                                                                                                     : ""});
       }
     }
-    if (!files.empty()) inputs.insert(inputs.begin(), {part_of_files(files, !no_exif_)});
+    if (!files.empty()) inputs.insert(inputs.begin(), {part_of_files(files, upright)});
     return inputs;
   }
 
@@ -219,7 +226,6 @@ class DetectCommand final : public Command {
   ThresholdOptions threshold_;
   std::string model_;
   std::string features_;
-  bool no_exif_ = false;
 };
 
 }  // namespace

@@ -46,12 +46,16 @@ class Run {
                    .logits = classifier.kind() != "none",
                    .labels = protocol_.train.classes().size() > 1};
     lineup_.narrow(means, examiner_.notes());
+    for (const std::string& name : keys_of(overrides_)) {
+      if (!contains(lineup_.chosen, find_detector(name)))
+        throw Error("--settings", name + " is not among the detectors that run", "name it in --detectors");
+    }
     if (!changed_options(options_.corruption).empty()) corrupt();
     if (has_images_) {
       const auto reads_all = [](const Detector* detector) { return detector->needs.layers; };
       const bool keeps_all = !options_.no_depth || std::ranges::any_of(lineup_.chosen, reads_all);
       const Lens& lens = material_.lens;
-      PassRequest request = request_for(entrants_at(layer()), lens, keeps_all ? lens.layers : Strings{lens.embedding});
+      PassRequest request = request_for(entrants(), lens, keeps_all ? lens.layers : Strings{lens.embedding});
       request.logits = classifier.kind() == "model";
       examiner_.prepare(*model_, protocol_.train, request, context_.pass);
     }
@@ -119,12 +123,12 @@ class Run {
     protocol_.corrupt(options_.corruption, model_->info().recipe, context_.runtime.seed);
   }
 
-  std::vector<Entrant> entrants_at(const std::string& free_layer) const {
-    std::vector<Entrant> entrants;
-    entrants.reserve(lineup_.chosen.size());
+  std::vector<Entrant> entrants() const {
+    std::vector<Entrant> all;
+    all.reserve(lineup_.chosen.size());
     for (const Detector* detector : lineup_.chosen)
-      entrants.push_back({detector, detector->suits_any_layer() ? free_layer : material_.lens.embedding});
-    return entrants;
+      all.push_back({detector, detector->suits_any_layer() ? layer() : material_.lens.embedding});
+    return all;
   }
 
   void examine(Classifier& classifier) {
@@ -170,14 +174,10 @@ class Run {
                 listed({missing.begin(), missing.end()}, 5)));
   }
 
-  std::vector<Outcome> contest(std::vector<Entrant>& entrants, const Overrides& overrides, const Runtime& runtime) {
-    for (Entrant& entrant : entrants) entrant.make_grid(material_.sizes(entrant.layer), overrides, /*searches=*/true);
-    return compete(entrants, material_, found_.choosing, found_.scored, runtime, examiner_.notes());
-  }
-
   void compare() {
-    found_.entrants = entrants_at(layer());
-    found_.outcomes = contest(found_.entrants, overrides_, context_.runtime);
+    found_.entrants = entrants();
+    found_.outcomes = compete(found_.entrants, material_, found_.choosing, found_.scored, overrides_, context_.runtime,
+                              examiner_.notes());
     // The style alone is a check on the sets, and would flag every change of lighting.
     found_.chosen = std::ranges::max(first_indices(std::ssize(found_.entrants)), {}, [&](int64_t i) {
       return std::pair(found_.entrants[i].detector->name != "sem-style", found_.outcomes[i].validation_auroc);
@@ -191,65 +191,42 @@ class Run {
                                       material_.lens, context_.runtime, "Calibrating")
                                 .front());
     }
-    if (!options_.no_depth && material_.lens.layers.size() > 1) compare_layers();
-  }
-
-  void compare_layers() {
-    Runtime quiet = context_.runtime;
-    quiet.progress = nullptr;
-    const Scoreboard board(found_.scored, {}, quiet.seed);
-    Overrides overrides = overrides_;
-    overrides.erase("residual");  // Its dimensions are for one width.
-    const Rows some = Reader{material_.train, material_.lens, material_.lens.embedding}.sample(64, 0);
-    const Strings& layers = material_.lens.layers;
-    Progress progress(context_.runtime.progress,
-                      {.task = "Comparing layers", .unit = "layer", .total = std::ssize(layers)});
-    for (const std::string& name : layers) {
-      const bool is_done = name == layer();
-      const at::Tensor values = some.column(name);
-      const bool is_repeat =
-          name != material_.lens.embedding && values.sizes() == some.h.sizes() && values.allclose(some.h, 1e-4, 1e-6);
-      std::vector<Entrant> entrants = is_done ? found_.entrants : entrants_at(name);
-      if (!is_done)
-        std::erase_if(entrants,
-                      [&](const Entrant& entrant) { return is_repeat || !entrant.detector->suits_any_layer(); });
-      const std::vector<Outcome> outcomes = is_done ? found_.outcomes : contest(entrants, overrides, quiet);
-      for (size_t i = 0; i < entrants.size(); ++i) {
-        if (!entrants[i].detector->suits_any_layer()) continue;
-        found_.depth.push_back(
-            {entrants[i].detector->name, name, entrants[i].settings.front(), outcomes[i].validation_auroc});
-        for (const char* kind : {"near", "far"}) {
-          if (board.sets_of(kind).empty()) continue;
-          const MeanAuroc auroc = board.auroc(outcomes[i].scored, board.sets_of(kind));
-          found_.depth.back().aurocs[kind] = {auroc.estimate().value, auroc.interval(board.labels())};
-        }
-      }
-      progress.advance();
-    }
+    if (!options_.no_depth && material_.lens.layers.size() > 1)
+      found_.depth = compare_layers(found_, material_, overrides_, context_.runtime);
   }
 
   /// A model finds the images that it was trained on more usual than new ones, so a threshold from them would not hold.
   Calibration calibration(const Classifier& classifier) {
-    const std::vector<double>& held_out = found_.calibration_scores;
-    if (classifier.kind() != "model" || !options_.threshold.calibration.empty() || held_out.empty())
-      return Calibration(held_out);
-    const std::vector<double>& test = found_.outcomes[found_.chosen].scored.front();
+    const uint64_t seed = context_.runtime.seed;
+    Calibration held_out = calibration_of(found_.calibration, found_.calibration_scores, seed);
+    if (!classifier.knows_classes() || !options_.threshold.calibration.empty() || held_out.size() == 0) return held_out;
+    if (protocol_.tests_on_train) {
+      examiner_.notes().emplace_back(
+          "If the model was trained on these images, the figures flatter it and the threshold is too low: give others "
+          "as --test.");
+      return held_out;
+    }
+    Calibration test = calibration_of(found_.scored.front().set, found_.outcomes[found_.chosen].scored.front(), seed);
     const auto n = static_cast<double>(held_out.size());
     const auto m = static_cast<double>(test.size());
-    const double deviations = (Roc(held_out, test).rates().front() - 0.5) / std::sqrt((n + m + 1) / (12 * n * m));
-    if (deviations < 1.645) return Calibration(held_out);  // Mann and Whitney's test, one-sided at 5%.
+    const double deviations =
+        (Roc(held_out.scores(), test.scores()).rates().front() - 0.5) / std::sqrt((n + m + 1) / (12 * n * m));
+    if (deviations < 1.645) return held_out;  // Mann and Whitney's test, one-sided at 5%.
     examiner_.notes().emplace_back(
         "The training images score as more usual than the test images, as they do if the model has learned them. So "
         "the threshold is set on "
         "the test images, which took no part in any choice, and the share of those that it flags proves nothing. "
         "--calibration names others.");
-    return Calibration(test);
+    return test;
   }
 
   Result report(const Classifier& classifier) {
     SavedDetector saved = {
         found_.entrants[found_.chosen], material_.lens,    material_.classes, calibration(classifier),
         options_.threshold.rate(),      examiner_.origin()};
+    saved.normal = protocol_.classes;
+    saved.fitted = protocol_.train.keys;
+    std::ranges::copy(protocol_.choosing.front().set.keys, std::back_inserter(saved.fitted));
     tie_to_model(saved, options_.inputs, material_.train, context_);
     const std::string model = short_path(examiner_.origin().value("model", ""));
     Result result = examiner_.describe(

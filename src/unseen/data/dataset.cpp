@@ -64,8 +64,11 @@ Strings keep_splits(Listing& listing, const std::string& source, const DataOptio
   Strings chosen;
   for (const std::string& name : typed) chosen.push_back(find_split(present, name, source, "--split"));
   if (present.empty()) return {};
-  const auto preferred = std::ranges::find_first_of(options.split_order, present);
-  if (chosen.empty() && preferred != options.split_order.end()) chosen = {*preferred};
+  Strings order = options.split_order;
+  if (contains(present, "val") && is_labelled["val"] && contains(present, "test") && !is_labelled["test"])
+    std::erase(order, "test");
+  const auto preferred = std::ranges::find_first_of(order, present);
+  if (chosen.empty() && preferred != order.end()) chosen = {*preferred};
   if (chosen.empty()) {
     const auto rank = [&](const std::string& name) {
       return std::tuple(!is_labelled[name], name != "test", name != "val", name != "train");

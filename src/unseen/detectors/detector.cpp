@@ -1,6 +1,9 @@
 #include "unseen/detectors/detector.h"
 
 #include <ATen/ops/stack.h>
+#include <unistd.h>
+
+#include <fstream>
 
 #include "unseen/core/format.h"
 
@@ -27,6 +30,16 @@ const Detector* find_detector(const std::string& name) {
   const std::string wanted = other_names.contains(plain(name)) ? other_names.at(plain(name)) : plain(name);
   const auto match = std::ranges::find(detectors(), wanted, [&](const Detector& known) { return plain(known.name); });
   return match == detectors().end() ? nullptr : &*match;
+}
+
+void require_memory(double bytes, const std::string& where, const std::string& what, const std::string& remedy) {
+  int64_t present = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  if (int64_t quota = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> quota) present = std::min(present, quota);
+  if (bytes < 0.8 * static_cast<double>(present)) return;
+  throw Error(where,
+              sformat("{} takes about {}, and there is {} of memory", what, byte_size(bytes),
+                      byte_size(static_cast<double>(present))),
+              remedy);
 }
 
 Strings parameter_names(const Detector& detector) {

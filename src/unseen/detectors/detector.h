@@ -10,9 +10,11 @@ struct Needs {
   bool logits = false;
   bool weights = false;  ///< A linear head, whose weights it uses.
   bool labels = false;
-  bool validation = false;  ///< In-distribution images that are not among the training ones.
-  bool outliers = false;    ///< For validation.
-  bool positive = false;    ///< It presumes features that are never negative, as a ReLU's are.
+  bool validation = false;         ///< In-distribution images that are not among the training ones.
+  bool outliers = false;           ///< For validation.
+  bool learns_validation = false;  ///< It fits those so closely that it must not be judged on the same ones.
+  bool bank = false;               ///< It holds every training row.
+  bool positive = false;           ///< It presumes features that are never negative, as a ReLU's are.
   bool moments = false;
   bool unit_moments = false;
   bool layers = false;  ///< All of them.
@@ -84,6 +86,9 @@ struct Detector {
 const std::vector<Detector>& detectors();
 /// Null if there is none of that name, however it is spelled.
 const Detector* find_detector(const std::string& name);
+
+/// Throws now if that many bytes would not fit in the memory of this machine, or of its container.
+void require_memory(double bytes, const std::string& where, const std::string& what, const std::string& remedy);
 
 Strings parameter_names(const Detector& detector);
 

@@ -84,6 +84,15 @@ PassRequest request_for(const std::vector<Entrant>& entrants, const Lens& lens, 
 }
 
 Strings fit_all(std::vector<Entrant>& entrants, const Material& material, const Runtime& runtime) {
+  double banked = 0;  // Each value is held as it is saved, and packed for products.
+  for (const Entrant& entrant : entrants) {
+    const Needs& needs = entrant.detector->needs;
+    const Sizes sizes = needs.bank ? material.sizes(entrant.layer) : Sizes();
+    banked += 2.0 * sizeof(float) * sizes.rows * (sizes.width + (needs.logits ? sizes.outputs : 0));
+  }
+  require_memory(banked, "", sformat("a bank of {}", counted(material.train.size(), "image")),
+                 "use fewer with --per-class, or leave out knn and relation");
+
   std::map<std::pair<std::string, bool>, Moments> moments;
   std::vector<Strings> notes(entrants.size());
   const auto fit = [&](int64_t i) {

@@ -99,7 +99,7 @@ std::vector<Detector> logit_detectors() {
           {"klm",
            "the divergence from the nearest class's mean softmax",
            "arXiv:1911.11132",
-           {.logits = true, .validation = true},
+           {.logits = true, .validation = true, .learns_validation = true},
            nullptr,
            fit_templates,
            nearest_template},

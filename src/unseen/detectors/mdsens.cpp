@@ -60,7 +60,7 @@ Detector mdsens() {
   return {"mdsens",
           "mds at every layer after a step of the pixels, joined by regression",
           "arXiv:1807.03888",
-          {.validation = true, .outliers = true, .layers = true, .images = true},
+          {.validation = true, .outliers = true, .learns_validation = true, .layers = true, .images = true},
           nullptr,
           fit,
           scorer};

@@ -108,7 +108,7 @@ std::vector<Detector> neighbour_detectors() {
   return {{"knn",
            "the squared distance to the k-th nearest training image, at unit length",
            "arXiv:2204.06507",
-           {},
+           {.bank = true},
            knn_grid,
            fit_knn,
            kth_distance},
@@ -122,7 +122,7 @@ std::vector<Detector> neighbour_detectors() {
           {"relation",
            "the likeness to training images in both features and answer",
            "arXiv:2301.12321",
-           {.logits = true},
+           {.logits = true, .bank = true},
            relation_grid,
            fit_relation,
            relation}};

@@ -5,7 +5,6 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/im2col.h>
 #include <ATen/ops/upsample_bilinear2d.h>
-#include <unistd.h>
 
 #include "unseen/core/format.h"
 #include "unseen/detectors/detector.h"
@@ -62,16 +61,6 @@ at::Tensor patches_of(const Rows& rows, const Lens& lens, const Setting& setting
   return is_original ? shrunk(patches.flatten(1, 2)).unflatten(1, grid) : patches;
 }
 
-void require_room(int64_t patches, int64_t kept, int64_t width) {
-  const auto needed = static_cast<double>(sizeof(float) * (patches * projected_width + 3 * kept * width));
-  const auto present = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
-  if (needed < 0.8 * present) return;
-  throw Error("--coreset",
-              sformat("keeping {} of {} patches takes about {}, and this machine has {}", with_commas(kept),
-                      with_commas(patches), byte_size(needed), byte_size(present)),
-              "lower it, or use fewer images with --per-class, or smaller ones with --size");
-}
-
 /// The coreset is chosen among short random projections. The network then runs again for the chosen patches, so that
 /// the others are never held.
 State fit(const Fitting& fitting) {
@@ -82,7 +71,9 @@ State fit(const Fitting& fitting) {
   const int64_t per_image = first.size(0);
   const int64_t total = per_image * fitting.train.size();
   const int64_t count = std::max<int64_t>(static_cast<int64_t>(setting.at("coreset") * static_cast<double>(total)), 1);
-  require_room(total, count, first.size(1));
+  require_memory(static_cast<double>(sizeof(float) * (total * projected_width + 3 * count * first.size(1))),
+                 "--coreset", sformat("keeping {} of {} patches", with_commas(count), with_commas(total)),
+                 "lower it, or use fewer images with --per-class, or smaller ones with --size");
 
   const at::Tensor signs = at::empty({projected_width, first.size(1)}, at::kFloat);
   QuickRandom random(fitting.runtime.seed, "projection");

@@ -51,7 +51,7 @@ NamedTensors under(const NamedTensors& tensors, const std::string& prefix) {
 std::string seal_of(const Json& json, std::string_view tensors) {
   std::string text = sha256(tensors);
   for (const char* key :
-       {"name", "layer", "setting", "pool", "embedding", "layers", "widths", "preprocessing", "channels"})
+       {"name", "layer", "setting", "pool", "embedding", "layers", "widths", "no_exif", "preprocessing", "channels"})
     text += ParsedJson(json.at(key)).dump();
   return sha256(text);
 }
@@ -86,6 +86,9 @@ SavedDetector read_detector(const Json& json, const fs::path& file) {
   saved.false_alarm_rate = json.at("false_alarm_rate");
   saved.origin = json.at("origin");
   saved.widths = json.at("widths");
+  saved.normal = json.at("normal");
+  saved.no_exif = json.at("no_exif");
+  std::ranges::copy(to_vector<int64_t>(tensors.at("fitted")), std::back_inserter(saved.fitted));
   if (std::ssize(saved.classes) != saved.lens.head.size() || !saved.origin.is_object()) throw damaged_file(file);
   ModelTie& model = saved.model;
   model.name = json.at("model");
@@ -101,7 +104,8 @@ SavedDetector read_detector(const Json& json, const fs::path& file) {
 }  // namespace
 
 std::map<std::string, std::string> SavedDetector::files() const {
-  NamedTensors tensors = {{"calibration", to_tensor(calibration.scores())}};
+  NamedTensors tensors = {{"calibration", to_tensor(calibration.scores())},
+                          {"fitted", to_tensor(Indices(fitted.begin(), fitted.end()))}};
   for (const auto& [prefix, part] :
        {std::pair("state/", entrant.state), {"head/", lens.head.state()}, {"witness/", model.witness}}) {
     for (const auto& [name, tensor] : part) tensors[prefix + name] = tensor.contiguous();
@@ -117,6 +121,7 @@ std::map<std::string, std::string> SavedDetector::files() const {
                {"arch", model.arch},
                {"state_key", model.state_key},
                {"preprocessing", model.recipe ? recipe_json(*model.recipe) : Json()},
+               {"no_exif", no_exif},
                {"takes_inputs", model.takes_inputs},
                {"channels", model.channels},
                {"pool", lens.pool},
@@ -124,6 +129,7 @@ std::map<std::string, std::string> SavedDetector::files() const {
                {"layers", lens.layers},
                {"widths", widths},
                {"classes", lens.head.size() > 0 ? classes : Strings()},
+               {"normal", normal},
                {"origin", origin}};
   json["seal"] = seal_of(json, bytes);
   std::map<std::string, std::string> files;

@@ -25,7 +25,10 @@ struct SavedDetector {
   Strings classes;  ///< One for each output of the head.
   Calibration calibration;
   double false_alarm_rate = 0;
-  Json origin;  ///< Of the features.
+  Json origin;                   ///< Of the features.
+  Strings normal;                ///< The classes that it counts as normal, as the data named them.
+  std::vector<uint64_t> fitted;  ///< A hash of each image that it was fitted to or chosen on.
+  bool no_exif = false;
   ModelTie model;
   std::map<std::string, int64_t> widths;  ///< Of what it reads of a pass.
 

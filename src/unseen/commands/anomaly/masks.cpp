@@ -27,7 +27,7 @@ at::Tensor framed_mask(const at::Tensor& pixels, Size image, Recipe recipe) {
 std::string masks_beside(const std::string& source) {
   if (!fs::is_directory(source)) return "";
   for (const fs::directory_entry& item : fs::directory_iterator(source)) {
-    if (item.is_directory() && folded(item.path().filename().string()) == "ground truth") return item.path();
+    if (item.is_directory() && is_folder_of_masks(item.path().filename())) return item.path();
   }
   return "";
 }

@@ -37,10 +37,14 @@ Classifier::Classifier(const ModelInfo& model, const Protocol& protocol, const s
     reason_ = known.classes.empty() && !model.classes.empty() ? "" : shift::why_no_head(model, known);
   if (choice == "probe" || !reason_.empty()) {
     kind_ = can_probe ? "probe" : "none";
+    const auto matches =
+        model.classes.empty() ? std::vector<std::optional<ClassMatch>>() : find_matches(known, model.classes);
+    knows_classes_ = !matches.empty() && std::ranges::all_of(matches, &std::optional<ClassMatch>::has_value);
     return;
   }
 
   kind_ = "model";
+  knows_classes_ = true;
   const std::vector<ClassMatch> matches =
       known.classes.empty() ? std::vector<ClassMatch>() : match_classes(known, model.classes);
   std::set<int64_t> outputs;

@@ -11,6 +11,8 @@ class Classifier {
   Classifier(const ModelInfo& model, const Protocol& protocol, const std::string& choice);
 
   const std::string& kind() const { return kind_; }
+  /// Whether the model has a head for these classes, and so may have been trained on these images.
+  bool knows_classes() const { return knows_classes_; }
   /// Gives the lens its head, and the material its classes and the labels of its training set. `own` is the model's
   /// last linear layer, which is used only if it gives the logits.
   void fit(Material& material, const ops::Affine& own, const Runtime& runtime, Strings& notes);
@@ -19,6 +21,7 @@ class Classifier {
 
  private:
   std::string kind_ = "none";
+  bool knows_classes_ = false;
   std::string reason_;
   Indices outputs_;  ///< Of the model's head, that compete.
   Strings names_;

@@ -17,10 +17,36 @@ Strings edges_of(const Entrant& entrant, const std::vector<double>& aurocs, size
   return names;
 }
 
+/// Scores each half of the validation images after fitting to the other. A set of one image has to serve in both.
+Scores cross_fitted(const Entrant& entrant, const Material& material, const Sets& choosing, const Runtime& runtime) {
+  const auto places = [](const Examples& set, int64_t half) {
+    return indices_where(set.size(), [&](int64_t i) { return set.size() == 1 || i % 2 == half; });
+  };
+  const auto half_of = [&](const Examples& set, int64_t half) {
+    return Examples{set.features, set.data, gathered(set.rows, places(set, half))};
+  };
+  Scores scores(choosing.size());
+  for (const int64_t half : {0, 1}) {
+    Material other = material;
+    other.validation = half_of(material.validation, 1 - half);
+    for (Examples& set : other.outliers) set = half_of(set, 1 - half);
+    std::vector<Entrant> refitted = {entrant};
+    fit_all(refitted, other, runtime);
+    for (size_t set = 0; set < choosing.size(); ++set) {
+      const Examples& whole = choosing[set].set;
+      const std::vector<double> own =
+          to_vector<double>(score_all(refitted, half_of(whole, half), other.lens, runtime, "").front());
+      scores[set].resize(whole.size());
+      for (size_t i = 0; const int64_t place : places(whole, half)) scores[set][place] = own[i++];
+    }
+  }
+  return scores;
+}
+
 }  // namespace
 
 std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& material, const Sets& choosing,
-                             const Sets& scored, const Runtime& runtime, Strings& notes) {
+                             const Sets& scored, const Overrides& overrides, const Runtime& runtime, Strings& notes) {
   const auto score = [&](const Sets& sets, const char* task) {
     std::vector<std::vector<at::Tensor>> scores(sets.size());
     std::ranges::transform(sets, scores.begin(), [&](const Kind<Examples>& part) {
@@ -33,6 +59,7 @@ std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& mat
       return own;
     };
   };
+  for (Entrant& entrant : entrants) entrant.make_grid(material.sizes(entrant.layer), overrides, /*searches=*/true);
   std::ranges::copy(fit_all(entrants, material, runtime), std::back_inserter(notes));
 
   std::vector<Outcome> outcomes(entrants.size());
@@ -47,6 +74,11 @@ std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& mat
     outcomes[i] = {aurocs[best], edges_of(entrants[i], aurocs, best), tried(i, best)};
     entrants[i].settings = {Setting(entrants[i].settings[best])};
   });
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    if (!entrants[i].detector->needs.learns_validation) continue;
+    outcomes[i].choosing = cross_fitted(entrants[i], material, choosing, runtime);
+    outcomes[i].validation_auroc = board.auroc(outcomes[i].choosing, board.sets_of("")).estimate().value;
+  }
   const auto tested = score(scored, "Scoring ");
   for (int64_t i = 0; i < std::ssize(entrants); ++i) outcomes[i].scored = tested(i, 0);
   return outcomes;

@@ -14,6 +14,6 @@ struct Outcome {
 
 /// Fits the entrants, leaves each with the setting that does best on `choosing`, and scores the other sets with that.
 std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& material, const Sets& choosing,
-                             const Sets& scored, const Runtime& runtime, Strings& notes);
+                             const Sets& scored, const Overrides& overrides, const Runtime& runtime, Strings& notes);
 
 }  // namespace unseen::ood

@@ -38,6 +38,23 @@ Strings Part::classes() const {
   return gathered(all.classes, indices_where(std::ssize(counts), [&](int64_t label) { return counts[label] > 0; }));
 }
 
+int64_t Part::units() const {
+  if (size() == 0 || catalog().groups.empty()) return size();
+  const Indices groups = gathered(catalog().groups, rows);
+  return std::ssize(std::set(groups.begin(), groups.end()));
+}
+
+void Part::keep_known(const Strings& known, Strings& notes) {
+  std::set<std::string> plain;
+  for (const std::string& label : known) plain.insert(folded(label));
+  Strings others = classes();
+  if (std::erase_if(others, [&](const std::string& label) { return plain.contains(folded(label)); }) == 0 ||
+      others.empty())
+    return;
+  take_classes("", others);
+  notes.push_back(sformat("{}: left out for not being in-distribution classes: {}.", name, listed(others, 5)));
+}
+
 Part Part::take(const std::string& new_name, const std::function<bool(int64_t)>& leaves) {
   const Indices going = indices_where(size(), leaves);
   const Indices staying = indices_where(size(), std::not_fn(leaves));
@@ -54,7 +71,7 @@ Part Part::take_classes(const std::string& new_name, const Strings& wanted) {
   return take(new_name, [&](int64_t place) { return contains(labels, all.labels[rows[place]]); });
 }
 
-Part Part::hold_out(const std::string& new_name, int64_t count, uint64_t seed) {
+Part Part::hold_out(const std::string& new_name, int64_t count, uint64_t seed, int64_t fewest_units) {
   if (count <= 0) return {new_name, data, saved};
   const Catalog& all = catalog();
   const uint64_t draw = derive_seed(seed, new_name);
@@ -66,8 +83,10 @@ Part Part::hold_out(const std::string& new_name, int64_t count, uint64_t seed) {
   }
   std::vector<uint64_t> order = lots;
   std::ranges::sort(order);
-  return take(new_name,
-              [&](int64_t i) { return lots[i] <= order[std::min(count, size()) - 1] && lots[i] < order.back(); });
+  const uint64_t by_count = order[std::min(count, size()) - 1];
+  order.erase(std::ranges::unique(order).begin(), order.end());
+  const uint64_t last = std::max(by_count, order[std::min(fewest_units, std::ssize(order)) - 1]);
+  return take(new_name, [&](int64_t i) { return lots[i] <= last && lots[i] < order.back(); });
 }
 
 void Part::drop_copies(const Part& other, Strings& notes, bool may_empty) {
@@ -76,7 +95,7 @@ void Part::drop_copies(const Part& other, Strings& notes, bool may_empty) {
   const Part copies = take("", [&](int64_t i) { return std::ranges::binary_search(known, keys[i]); });
   if (copies.size() == 0) return;
   if (size() == 0 && !may_empty) {
-    throw Error(catalog().source, sformat("every image of '{}' is also in '{}'", name, other.name),
+    throw Error(catalog().source, sformat("every image of {} is also in {}", name, other.name),
                 "give each set images of its own");
   }
   notes.push_back(sformat("{}: {} left out for being in {} too: {}.", name, counted(copies.size(), "image"), other.name,
@@ -118,7 +137,10 @@ Part Examiner::open(const std::string& name, const std::string& source, Role rol
   } else {
     part.data = is_main ? context_.dataset({.data = source, .data_options = options})
                         : context_.further_dataset(source, options);
-    part.rows = first_indices(part.catalog().size());
+    const Strings& splits = part.catalog().splits;
+    part.rows = indices_where(part.catalog().size(),
+                              [&](int64_t row) { return splits[row].empty() || !is_folder_of_masks(splits[row]); });
+    if (part.size() < part.catalog().size()) notes().emplace_back("The masks in ground_truth are not judged.");
   }
   require_nothing_skipped(part.catalog(), context_.pass);
   record(part.catalog(), name);

@@ -18,14 +18,21 @@ struct Part {
   const Catalog& catalog() const { return data ? data->catalog() : saved->catalog; }
   /// Those of its own rows.
   Strings classes() const;
+  /// Its groups, or without those its rows.
+  int64_t units() const;
   /// Moves the rows at the places for which `leaves` holds to a new part.
   Part take(const std::string& new_name, const std::function<bool(int64_t place)>& leaves);
   Part take_classes(const std::string& new_name, const Strings& wanted);
-  /// The same for about `count` rows, drawn by name and seed. Groups and identical images stay together, and some stay.
-  Part hold_out(const std::string& new_name, int64_t count, uint64_t seed);
+  /// The same for about `count` rows, drawn by name and seed. Each group stays together, or else each set of identical
+  /// images. At least `fewest_units` of those go, but never all.
+  Part hold_out(const std::string& new_name, int64_t count, uint64_t seed, int64_t fewest_units = 1);
+  /// If it has any of those classes, drops the others with a note.
+  void keep_known(const Strings& known, Strings& notes);
   /// Drops the rows that `other` has too, with a note; or throws if that is all of them, unless it `may_empty`.
   void drop_copies(const Part& other, Strings& notes, bool may_empty = false);
 };
+
+inline bool is_folder_of_masks(const std::string& name) { return folded(name) == "ground truth"; }
 
 /// What a set is for, which decides the split that is used and whether labels matter. For judging, it is every image.
 enum class Role : uint8_t { training, testing, outliers, validation, judging };

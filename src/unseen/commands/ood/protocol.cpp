@@ -12,11 +12,12 @@ Strings either_of(Strings first, const Strings& second) {
   return first;
 }
 
-/// Takes the unseen classes out of both parts. Their test images are the outliers, if there are any.
-Part take_unseen(const Strings& typed, Part& train, std::optional<Part>& test) {
+/// Takes the unseen classes out of both parts, and gives their `names` the data's spelling. Their test images are the
+/// outliers, if there are any.
+Part take_unseen(Strings& names, Part& train, std::optional<Part>& test) {
   Catalog both = {.source = train.catalog().source};
   both.classes = either_of(train.classes(), test ? test->classes() : Strings());
-  const Strings names = gathered(both.classes, both.find_classes(typed, "--unseen"));
+  names = gathered(both.classes, both.find_classes(names, "--unseen"));
   if (test) test->catalog().require_labels();
   train.catalog().require_labels();
   const Part trained = train.take_classes("unseen", names);
@@ -91,14 +92,16 @@ Protocol::Protocol(const OodOptions& options, Examiner& examiner, uint64_t seed)
   };
   add("covariate", options.covariate);
   if (!options.unseen.empty()) {
-    const Part unseen = take_unseen(options.unseen, train, test);
-    for (Kind<Part>& shifted : others) shifted.set.take_classes("", unseen.classes());
+    Strings names = options.unseen;
+    const Part unseen = take_unseen(names, train, test);
+    for (Kind<Part>& shifted : others) shifted.set.take_classes("", names);
     others.push_back({"near", unseen.name, unseen});
   }
   add("near", options.near);
   add("far", options.far);
 
   if (!test) {
+    tests_on_train = true;
     test = train.hold_out("test", train.size() / 5, seed);
     notes.emplace_back("There is no test set, so a fifth of the training images serves as one.");
   }
@@ -115,9 +118,7 @@ Protocol::Protocol(const OodOptions& options, Examiner& examiner, uint64_t seed)
                               other.name, listed(shared, 5)));
   }
 
-  calibration = options.threshold.calibration_part(train, examiner, seed);
-  if (!options.unseen.empty())
-    calibration.take_classes("", std::ranges::find(others, "unseen", &Kind<Part>::name)->set.classes());
+  calibration = options.threshold.calibration_part(train, &*test, classes, examiner, seed);
   choosing = {
       {"clean", "validation", train.hold_out("validation", std::max<int64_t>(held_out_of(train.size()), 1), seed)}};
   if (test->size() == 0 || choosing.front().set.size() == 0 || train.size() < 2)

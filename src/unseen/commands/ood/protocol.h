@@ -50,7 +50,8 @@ struct Protocol {
   /// Each starts with the clean part, and has the in-distribution parts before the outliers.
   std::vector<Kind<Part>> choosing;
   std::vector<Kind<Part>> scored;
-  Strings classes;  ///< The in-distribution ones.
+  bool tests_on_train = false;  ///< On a part of --train, for lack of a test set.
+  Strings classes;              ///< The in-distribution ones.
 };
 
 }  // namespace unseen::ood

@@ -35,26 +35,52 @@ Error too_few_images(int64_t images, double rate) {
   return {"",
           sformat("a false-alarm rate of {} needs at least {} normal images to calibrate on, and there are {}", rate,
                   needed, with_commas(images)),
-          sformat("give --calibration {} or more that the detector was not fitted to{}", needed,
+          sformat("give --calibration {} or more that the detector was not fitted to, each of its own group if there "
+                  "are groups{}",
+                  needed,
                   images > 0 ? sformat(", or --false-alarm-rate {:g} or more", std::ceil(1e4 / (images + 1.0)) / 1e4)
                              : "")};
 }
 
-Part ThresholdOptions::calibration_part(Part& train, Examiner& examiner, uint64_t seed) const {
+Calibration calibration_of(const Examples& set, const std::vector<double>& scores, uint64_t seed) {
+  if (scores.empty() || set.features->catalog.groups.empty()) return Calibration(scores);
+  std::map<int64_t, std::pair<uint64_t, double>> drawn;
+  for (int64_t i = 0; i < set.size(); ++i) {
+    const std::pair lot(derive_seed(seed, set.name(i)), scores[i]);
+    auto& least = drawn.try_emplace(set.features->catalog.groups[set.rows[i]], lot).first->second;
+    least = std::min(least, lot);
+  }
+  std::vector<double> kept(drawn.size());
+  std::ranges::transform(drawn, kept.begin(), [](const auto& entry) { return entry.second.second; });
+  return Calibration(kept);
+}
+
+Part ThresholdOptions::calibration_part(Part& train, const Part* test, const Strings& normal, Examiner& examiner,
+                                        uint64_t seed) const {
   const int64_t needed = Calibration::images_needed(rate());
+  Strings& notes = examiner.notes();
   Part part = {"calibration", train.data, train.saved};
   if (calibration.empty()) {
-    const int64_t usual = held_out_of(train.size());
-    part = train.hold_out(part.name, needed <= train.size() / 2 ? std::max(usual, needed) : usual, seed);
+    part = needed <= train.units() / 2
+               ? train.hold_out(part.name, std::max(held_out_of(train.size()), needed), seed, needed)
+               : train.hold_out(part.name, held_out_of(train.size()), seed);
   } else if (folded(calibration) != "none") {
     part = examiner.open(part.name, calibration, Role::validation);
-    part.drop_copies(train, examiner.notes());
+    part.keep_known(normal, notes);
+    part.drop_copies(train, notes);
+    Strings shared;
+    if (test != nullptr) Part(part).drop_copies(*test, shared, /*may_empty=*/true);
+    if (!shared.empty())
+      notes.emplace_back("The threshold is set on test images, so the share of those that it flags proves nothing.");
   }
-  if (!std::isnan(false_alarm_rate) && part.size() < needed) throw too_few_images(part.size(), rate());
+  if (part.units() < part.size())
+    notes.push_back(sformat("The threshold rests on one image from each of {}.", counted(part.units(), "group")));
+  if (!std::isnan(false_alarm_rate) && part.units() < needed) throw too_few_images(part.units(), rate());
   return part;
 }
 
 void tie_to_model(SavedDetector& saved, const Inputs& inputs, const Examples& train, const Context& context) {
+  saved.no_exif = inputs.data_options.no_exif;
   const Head& head = saved.lens.head;
   if (!saved.entrant.detector->needs.patches) {
     for (const std::string& name : {saved.entrant.layer, head.is_linear()  ? saved.lens.embedding

@@ -17,13 +17,16 @@ struct ThresholdOptions {
   void describe(Fields& fields);
   /// The one that was given, or else `usual`. Throws unless it is between 0 and 1.
   double rate(double usual = usual_false_alarm_rate) const;
-  /// The images to calibrate on: those that `calibration` names, or else a part that is taken out of `train`. Throws if
-  /// they are too few for a rate that was given.
-  Part calibration_part(Part& train, Examiner& examiner, uint64_t seed) const;
+  /// The images to calibrate on: those that `calibration` names, or else a part that is taken out of `train`. Only the
+  /// `normal` classes count. Throws if they are too few for a rate that was given.
+  Part calibration_part(Part& train, const Part* test, const Strings& normal, Examiner& examiner, uint64_t seed) const;
 };
 
 /// How many images to hold out of so many for training: a tenth, but a fifth of few, and no more than are of use.
 int64_t held_out_of(int64_t images);
+
+/// From the scores of that set. Images of one group are not exchangeable with a new group's, so one stands for each.
+Calibration calibration_of(const Examples& set, const std::vector<double>& scores, uint64_t seed);
 
 /// The Error for too few images to promise that rate.
 Error too_few_images(int64_t images, double rate);
