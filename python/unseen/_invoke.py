@@ -61,6 +61,13 @@ def _feature_arrays(features: Any) -> dict[str, Any]:
     return arrays
 
 
+def _is_one_image(value: Any) -> bool:
+    """Other arrays of three axes are many grey images."""
+    if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 3:
+        return bool(value.shape[2] == 3 or "float" in str(value.dtype))
+    return isinstance(value, Image.Image)
+
+
 def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any, names: list[str]) -> Any:
     """Gives what stands for `value` among the options: for an object, the name that it was handed over under."""
 
@@ -74,7 +81,7 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
     if takes == "PATHS":
         value = [*value] if isinstance(value, Iterator) else value
         are_paths = isinstance(value, list | tuple) and all(isinstance(item, str | os.PathLike) for item in value)
-        items = value if are_paths else [[value] if isinstance(value, Image.Image) else value]
+        items = value if are_paths else [[value] if _is_one_image(value) else value]
         return [_hand_over(invocation, option, "DATA", item, names) for item in items]
     if isinstance(value, str | os.PathLike):
         is_path = takes in ("MODEL", "DATA", "FEATURES", "FILE", "DIR")

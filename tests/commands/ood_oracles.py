@@ -1,4 +1,4 @@
-"""Each detector's score by pytorch-ood, where it has our variant, and otherwise by its formula. Larger is more unusual."""
+"""Each detector's score: by pytorch-ood where it has our variant, and otherwise by its formula."""
 
 import json
 from dataclasses import dataclass

@@ -105,6 +105,9 @@ def test_a_transformers_tokens_serve_as_patches_and_missing_masks_are_named(vit,
     result = run("anomaly", vit, copy)
     assert result["layers"] == ["layer.1", "layer.2"] and 0 < result["pixel_auroc"] < 1
     assert lost.name.removesuffix("_mask.png") in next(note for note in result["notes"] if "no mask" in note)
+    Image.fromarray(np.tri(SIDE, dtype=np.uint16)).save(lost)
+    assert "16-bit" in " ".join(run("anomaly", vit, copy)["notes"])
+    lost.unlink()
     assert "no threshold yet" in " ".join(result["notes"])
     assert len(run("anomaly", vit, copy, "--method", "outliers")["images"]) == 26  # And no mask among them.
     assert "no mask" in refusal("anomaly", vit, copy, "--strict")

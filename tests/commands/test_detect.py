@@ -54,6 +54,7 @@ def test_every_image_is_judged_or_listed(fitted, detector, tmp_path):
     result = run("detect", detector, folder, odd)
     assert (len(result["images"]), len(result["skipped"])) == (7, 1)
     assert result["images"][0]["path"] == str(odd)
+    assert len(run("detect", detector, folder / "test", folder / "broken.jpg")["images"]) == 3
     assert "no such file" in refusal("detect", detector, tmp_path / "absent.png")
     assert "PATHS is missing" in refusal("detect", detector)
 

@@ -182,7 +182,7 @@ def test_detectors_that_look_inside_the_network(kind, zoo, vit, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", PUBLISHED)
 def test_those_detectors_on_published_models(model, real_data, tmp_path):
-    sets, _ = animals(real_data, tmp_path, (5, 1, 3))
+    sets, _ = animals(real_data, tmp_path, (5, 1, 2))
     check_network_detectors(model, sets, tmp_path / "out", "--head", "probe", tolerance=2e-2)
 
 

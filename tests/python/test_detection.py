@@ -103,11 +103,12 @@ def test_a_detector_for_a_module_needs_it_again(home, tmp_path):
         path.parent.glob("000.png"),
         Image.open(path),
         [Image.open(path)],
+        np.array(Image.open(path)),
         np.array(Image.open(path))[None],
     )
     assert len({unseen.detect(tmp_path, form, model=module).images[0].score for form in forms}) == 1
     with pytest.raises(unseen.Error, match="prepares images itself"):
-        unseen.detect(tmp_path, torch.randn(1, 3, 16, 16), model=module)
+        unseen.detect(tmp_path, torch.randn(3, 16, 16), model=module)
     module[0].bias.data += 0.1
     with pytest.raises(unseen.Error, match="does not compute"):
         unseen.detect(tmp_path, path, model=module)

@@ -163,10 +163,10 @@ class AnomalyCommand final : public Command {
     const int64_t count = inspection.set.size();
     const int64_t neighbours = neighbours_ > 0 ? neighbours_ : std::clamp<int64_t>(count / 10, 1, 50);
     if (count < std::max<int64_t>(neighbours + 1, 3))
-      throw Error(
-          inputs_.data,
-          sformat("{} are too few to compare each with {}", counted(count, "image"), counted(neighbours, "other")),
-          "give more");
+      throw Error(inputs_.data,
+                  sformat("it has {}, which is too few to compare each with {}", counted(count, "image"),
+                          counted(neighbours, "other")),
+                  "give more");
     inspection.scores = isolation(inspection.set.column(lens.embedding), neighbours, context.runtime);
     inspection.is_anomalous = anomalous_among(inspection.set, normal);
     Result result = start_result(examiner, counted(count, "image") + ", each against the others");
@@ -219,6 +219,10 @@ class AnomalyCommand final : public Command {
     const Part held_out = threshold_.calibration_part(train, test ? &*test : nullptr, normal, examiner, runtime.seed);
     if (!masks_.empty() && !fs::is_directory(masks_))
       throw Error(masks_, "there is no such folder", "give the folder of masks");
+
+    if (!masks_.empty() && (!test || test->classes().empty()))
+      throw Error("--masks", "there are no test images in classes for it to mark",
+                  "give --test a folder for the good images, and one for each defect");
 
     const std::unique_ptr<Model> model = open_model(train, context);
     Material material = {lens_of(*model)};

@@ -32,6 +32,37 @@ struct Judged {
   std::optional<HeatMaps> maps;
 };
 
+std::vector<Block> most_unusual_pictures(const std::vector<Judged>& judged, double threshold, const Runtime& runtime) {
+  constexpr int64_t most = 24;
+  if (!judged.front().set.data) return {};
+  std::vector<double> scores;
+  std::vector<std::pair<const Judged*, int64_t>> places;
+  for (const Judged& part : judged) {
+    for (const int64_t place : most_unusual(part.scores, most)) {
+      scores.push_back(part.scores[place]);
+      places.emplace_back(&part, place);
+    }
+  }
+  Gallery gallery = {.is_large = judged.front().maps.has_value()};
+  for (const auto& [part, place] : gathered(places, most_unusual(scores, most)))
+    gallery.items.push_back(gallery_of(part->set, {place}, part->scores, threshold, part->maps, runtime).items.front());
+  return {gallery};
+}
+
+/// Every file, if none can be decoded; or else nothing.
+std::vector<Skipped> all_unreadable(const Dataset& files) {
+  std::vector<Skipped> faults;
+  for (int64_t row = 0; row < files.catalog().size(); ++row) {
+    try {
+      files.load(row);
+      return {};
+    } catch (const Error& error) {
+      faults.push_back({files.catalog().names[row], error.cause()});
+    }
+  }
+  return faults;
+}
+
 class DetectCommand final : public Command {
  public:
   void describe(Fields& fields) override {
@@ -54,9 +85,13 @@ class DetectCommand final : public Command {
                   "run `unseen detect DETECTOR PATH...`, or `unseen detect DETECTOR --features FILE`");
     if (!features_.empty() && !model_.empty()) throw Error("--model", "saved features need none", "leave it out");
     SavedDetector saved = SavedDetector::load(detector_);
+    if (features_.empty() && !saved.model.recipe) {
+      throw Error(detector_, "it was fitted to saved features, with no MODEL",
+                  "give --features in place of images, or fit it with MODEL");
+    }
     const double rate = threshold_.rate(saved.false_alarm_rate);
     Examiner examiner(context, {.no_exif = saved.no_exif}, !features_.empty());
-    const std::vector<Input> inputs = open_inputs(examiner, /*upright=*/!saved.no_exif);
+    const std::vector<Input> inputs = open_inputs(examiner, /*upright=*/!saved.no_exif, context.pass.strict);
     std::optional<Part> fresh;
     if (!threshold_.calibration.empty()) {
       fresh = examiner.open("calibration", threshold_.calibration, Role::validation);
@@ -84,7 +119,7 @@ class DetectCommand final : public Command {
   }
 
  private:
-  std::vector<Input> open_inputs(Examiner& examiner, bool upright) const {
+  std::vector<Input> open_inputs(Examiner& examiner, bool upright, bool strict) const {
     if (!features_.empty()) return {{examiner.open(short_path(features_), features_, Role::judging)}};
     std::vector<Input> inputs;
     Strings files;
@@ -99,16 +134,16 @@ class DetectCommand final : public Command {
                                                                                                     : ""});
       }
     }
-    if (!files.empty()) inputs.insert(inputs.begin(), {part_of_files(files, upright)});
+    if (files.empty()) return inputs;
+    const Part loose = part_of_files(files, upright);
+    const Catalog lost = {.skipped = inputs.empty() || strict ? std::vector<Skipped>() : all_unreadable(*loose.data)};
+    examiner.record(lost, "");
+    if (lost.skipped.empty()) inputs.insert(inputs.begin(), {loose});
     return inputs;
   }
 
   std::unique_ptr<Model> open_model(SavedDetector& saved, const Part& first, const Context& context) const {
     const ModelTie& tie = saved.model;
-    if (!tie.recipe) {
-      throw Error(detector_, "it was fitted to saved features, with no MODEL",
-                  "give --features in place of images, or fit it with MODEL");
-    }
     if (model_.empty() && tie.name.empty())
       throw Error(detector_, "it was fitted with a torch module", "give that module, or its checkpoint, as --model");
     if (model_.empty() && fs::path(tie.name).is_absolute() && !fs::exists(tie.name))
@@ -210,11 +245,7 @@ class DetectCommand final : public Command {
           then, now));
     result.sections.push_back({"The most unusual images"});
     result.sections.back().later = [judged, threshold, runtime] {
-      std::vector<Block> blocks;
-      for (const Judged& part : std::span(judged).first(std::min<size_t>(judged.size(), 8)))
-        blocks.emplace_back(
-            gallery_of(part.set, most_unusual(part.scores, 24), part.scores, threshold, part.maps, runtime));
-      return judged.front().set.data ? blocks : std::vector<Block>();
+      return most_unusual_pictures(judged, threshold, runtime);
     };
     result.sections.push_back({"Every image", "", {table}});
     result.sections.push_back(examiner.skipped());

@@ -35,7 +35,10 @@ std::unique_ptr<Backbone> load_backbone(const Architecture& architecture, const 
   if (config.count("num_channels", 3) != 3) throw config.unsupported("num_channels", "use a model that takes RGB");
   const ParsedJson arguments = config.section("model_args").json();
   for (const auto& [name, value] : arguments.items()) {
-    if (!contains(architecture.model_arguments, name))
+    // timm saves these three even when they change nothing.
+    const bool is_usual = name == "num_classes" || (name == "in_chans" && value == 3) ||
+                          (name == "global_pool" && value == architecture.pooling);
+    if (!is_usual && !contains(architecture.model_arguments, name))
       throw config.unsupported("model_args", "use a checkpoint of the unmodified architecture");
   }
   if (config.text("global_pool", architecture.pooling) != architecture.pooling) throw config.unsupported("global_pool");

@@ -17,6 +17,7 @@ at::Tensor framed_mask(const at::Tensor& pixels, Size image, Recipe recipe) {
   if (std::abs(std::log(1.0 * own.height * image.width / own.width / image.height)) > 0.02)
     throw Error("", "its mask has other proportions", "");
   const at::Tensor levels = pixels.amax(2, /*keepdim=*/true);
+  if (!levels.any().item<bool>()) throw Error("", "its mask marks nothing, or is 16-bit and marks with 1", "");
   recipe.filter = Filter::nearest;
   const at::Tensor marked = (levels > levels.max().item<double>() / 2).to(at::kByte).expand({-1, -1, 3}).contiguous();
   return recipe.frame(resize(marked, image, Filter::nearest)).select(2, 0) > 0;
@@ -56,7 +57,7 @@ Localisation localise(const HeatMaps& maps, const Examples& test, const std::vec
                              size_of(test.data->load(test.rows[i]).tensors.at("image")), recipe);
     } catch (const Error& error) {
       if (context.pass.strict)
-        throw Skipped{test.name(i), error.cause(), "give it one mask of its own size in " + folder}.refusal();
+        throw Skipped{test.name(i), error.cause(), "give it one 8-bit mask of its own size in " + folder}.refusal();
       faults[i] = sformat("{} ({})", test.name(i), error.cause());
     }
   });

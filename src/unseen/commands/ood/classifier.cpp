@@ -61,6 +61,10 @@ Classifier::Classifier(const ModelInfo& model, const Protocol& protocol, const s
     reason_ = sformat(
         "Only the {} outputs for the in-distribution classes compete, of the head's {}; --head whole keeps all.",
         with_commas(std::ssize(outputs_)), with_commas(std::ssize(model.classes)));
+  } else if (choice != "whole" && outputs.size() < 2) {
+    reason_ =
+        sformat("The training images are not in two or more classes, so all {} outputs of the model's head compete.",
+                with_commas(std::ssize(outputs_)));
   }
 }
 

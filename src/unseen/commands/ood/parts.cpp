@@ -126,7 +126,12 @@ Part Examiner::open(const std::string& name, const std::string& source, Role rol
     if (fs::is_directory(source))
       throw Error(source, "it is a folder, and this run reads saved features",
                   "give MODEL and images for every set, or a file of features for every set");
-    Features features = context_.saved_features(source);
+    Features features;
+    try {
+      features = context_.saved_features(source);
+    } catch (const NonFiniteFeatures& error) {  // It names a row, and there are several files.
+      throw Error(source, error.what(), error.remedy());
+    }
     // An array alone is named after its file.
     if (features.layers.size() == 1 && features.origin.value("model", "").empty())
       features.layers.front().name = embedding_name;

@@ -57,10 +57,11 @@ class Examiner {
   Section skipped() const { return skipped_section(record_.catalog); }
   const Json& origin() const { return record_.origin; }
   Strings& notes() { return record_.catalog.notes; }
+  /// Keeps its notes and its skipped images, under the name of the set.
+  void record(const Catalog& catalog, const std::string& set);
 
  private:
   Features screen(const Dataset& data) const;
-  void record(const Catalog& catalog, const std::string& set);
 
   const Context& context_;
   DataOptions options_;

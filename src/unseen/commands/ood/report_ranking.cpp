@@ -144,6 +144,11 @@ void add_ranking(const Comparison& comparison, const Runtime& runtime, Result& r
   const Indices order = most_unusual(aurocs, std::ssize(aurocs));
   const Detector& chosen = *comparison.entrants[comparison.chosen].detector;
   result.verdict = verdict_of(comparison, standings, order.front());
+  int64_t advisers = 0;
+  for (const Kind<Examples>& part : comparison.choosing) advisers += part.is_outlier() ? part.set.size() : 0;
+  if (advisers < 20 && standings.size() > 1)
+    result.notes.push_back(
+        sformat("The choice of detector rests on only {}; --validation gives it more.", counted(advisers, "outlier")));
   result.values["chosen"] = chosen.name;
   result.values["accuracy"] = nullptr;
   result.highlights = {{"Chosen detector", chosen.name, chosen.summary}};

@@ -110,8 +110,9 @@ std::optional<double> add_detector(const SavedDetector& saved, const ThresholdOp
   } else {
     const Error error = too_few_images(calibration.size(), rate);
     if (!std::isnan(options.false_alarm_rate)) throw error;
-    result.notes.push_back(
-        sformat("There is no threshold yet: {}. To set one, in `unseen detect`, {}.", error.cause(), error.remedy()));
+    if (folded(options.calibration) != "none")
+      result.notes.push_back(
+          sformat("There is no threshold yet: {}. To set one, in `unseen detect`, {}.", error.cause(), error.remedy()));
   }
   result.values.update(
       {{"threshold", or_null(threshold)}, {"false_alarm_rate", rate}, {"calibration_images", calibration.size()}});
