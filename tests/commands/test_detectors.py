@@ -128,10 +128,10 @@ def test_where_the_covariance_has_full_rank_pytorch_ood_agrees(tmp_path):
         assert_close(name, rows, FROM_FEATURES[name](case, h, **settings[name]))
 
 
-def check_network_detectors(model, sets, out, *options, tolerance):
-    shared = ["ood", model, *options_for(sets), "--no-depth", "--precision", "fp32", "--calibration=none", *options]
-    fixed = "odin.temperature=10,odin.epsilon=0.0014"
-    result = run(*shared, "--detectors", ",".join(FROM_IMAGES), "--settings", fixed, "--out", out)
+def check_network_detectors(names, model, sets, out, tolerance):
+    shared = ["ood", model, *options_for(sets), "--no-depth", "--precision=fp32", "--calibration=none", "--head=probe"]
+    fixed = ["--settings", "odin.temperature=10,odin.epsilon=0.0014"] * ("odin" in names)
+    result = run(*shared, "--detectors", ",".join(names), *fixed, "--out", out)
     parts, (described, state) = scores_by_part(out), saved(out)
     processor = transformers.AutoImageProcessor.from_pretrained(model, backend="pil")
 
@@ -152,11 +152,10 @@ def check_network_detectors(model, sets, out, *options, tolerance):
     rows = parts["test", "test"] + parts["test", "near"]
     x = torch.cat([pixels(role, [row["path"] for row in parts["test", role]]) for role in ("test", "near")])
     for name, setting in settings_of(result).items():
-        assert_close(name, rows, FROM_IMAGES[name](network, x, **setting), tolerance)
-    for name in ("sem", "sem-style"):
-        setting = settings_of(run(*shared, "--detectors", name, "--out", out))[name]
-        parts = scores_by_part(out)
-        assert_close(name, parts["test", "test"] + parts["test", "near"], sem(network, x, saved(out)[1], **setting))
+        expected = (
+            FROM_IMAGES[name](network, x, **setting) if name in FROM_IMAGES else sem(network, x, state, **setting)
+        )
+        assert_close(name, rows, expected, tolerance)
 
 
 @pytest.fixture(scope="module")
@@ -173,17 +172,23 @@ def zoo(tmp_path_factory):
     return {role: root / role for role in ("train", "test", "near")}
 
 
+# The oracle of SEM reads the saved mixtures, so each of its forms runs alone.
+TEAMS = pytest.mark.parametrize("names", [list(FROM_IMAGES), ["sem"], ["sem-style"]], ids=lambda names: names[0])
+
+
+@TEAMS
 @pytest.mark.parametrize("kind", ["resnet", "vit"])
-def test_detectors_that_look_inside_the_network(kind, zoo, vit, tmp_path):
+def test_detectors_that_look_inside_the_network(kind, names, zoo, vit, tmp_path):
     model = vit if kind == "vit" else zoo["train"].parent / "resnet"
-    check_network_detectors(model, zoo, tmp_path / "out", "--head", "probe", tolerance=2e-3)
+    check_network_detectors(names, model, zoo, tmp_path / "out", tolerance=2e-3)
 
 
+@TEAMS
 @pytest.mark.slow
 @pytest.mark.parametrize("model", PUBLISHED)
-def test_those_detectors_on_published_models(model, real_data, tmp_path):
+def test_those_detectors_on_published_models(model, names, real_data, tmp_path):
     sets, _ = animals(real_data, tmp_path, (5, 1, 2))
-    check_network_detectors(model, sets, tmp_path / "out", "--head", "probe", tolerance=2e-2)
+    check_network_detectors(names, model, sets, tmp_path / "out", tolerance=2e-2)
 
 
 @pytest.mark.parametrize("name", [*FROM_FEATURES, *FROM_IMAGES, "sem", "sem-style"])

@@ -70,7 +70,7 @@ SavedDetector read_detector(const Json& json, const fs::path& file) {
   }
   const fs::path beside = file.parent_path() / fs::path(detector_files[1]).filename();
   const Mapping bytes = map_file(beside);
-  if (seal_of(json, bytes.view()) != json.at("seal"))
+  if (seal_of(json, bytes.view()) != json.at("seal").get<std::string>())
     throw Error(file.parent_path(), "its files have been changed or damaged, or are of two detectors", fit_again);
   const NamedTensors tensors = read_safetensors(bytes, beside).tensors;
 
@@ -143,12 +143,14 @@ SavedDetector SavedDetector::load(const fs::path& folder) {
   const fs::path file = folder.filename() == name   ? folder
                         : fs::exists(folder / name) ? folder / name
                                                     : folder / detector_files[0];
-  const Error foreign(folder, "it is not a saved detector",
-                      "give the folder `detector` that `unseen ood` or `unseen anomaly` wrote under --out");
-  if (!fs::exists(file)) throw foreign;
+  const auto foreign = [&] {
+    return Error(folder, "it is not a saved detector",
+                 "give the folder `detector` that `unseen ood` or `unseen anomaly` wrote under --out");
+  };
+  if (!fs::exists(file)) throw foreign();
   try {
     const Json json = parse_json_object(read_file(file, 100'000'000), file, fit_again);
-    if (json.value("format", "") != format_name) throw foreign;
+    if (json.value("format", "") != format_name) throw foreign();
     return read_detector(json, file);
   } catch (const Json::exception&) {
     throw Error(file, "a part of it is missing or damaged", fit_again);

@@ -16,7 +16,9 @@ std::string style_column(const Lens& lens) { return spatial_layers(lens).front()
 State fit_density(const at::Tensor& x, int64_t axes, int64_t components, const std::string& prefix, uint64_t seed) {
   const at::Tensor mean = x.mean(0);
   const at::Tensor centred = x - mean;
-  const at::Tensor basis = principal_axes(centred, std::clamp<int64_t>(x.size(0) / 4, 1, axes), /*rounds=*/4).axes;
+  const int64_t kept = std::clamp<int64_t>(x.size(0) / 4, 1, axes);
+  constexpr int64_t spare = 12;  // The last axes of an iteration are the slowest to settle.
+  const at::Tensor basis = principal_axes(centred, kept + spare, /*rounds=*/4).axes.slice(0, 0, kept);
   const Mixture mixture =
       fit_mixture(centred.mm(basis.t()).to(at::kDouble), std::clamp<int64_t>(x.size(0) / 10, 1, components), seed);
   return {{prefix + "mean", mean},

@@ -12,7 +12,7 @@ void add_figures(const Inspection& inspection, const Runtime& runtime, Result& r
   Sets sets;
   Scores scores;
   const auto add = [&](const std::string& name, const std::function<bool(int64_t)>& belongs) {
-    const Indices places = indices_where(all.size(), belongs);
+    const Indices places = indices_where(all.size(), std::cref(belongs));
     if (places.empty()) return;
     sets.push_back({sets.empty() ? "clean" : "near", name, {all.features, all.data, gathered(all.rows, places)}});
     scores.push_back(gathered(inspection.scores, places));

@@ -56,7 +56,7 @@ void Part::keep_known(const Strings& known, Strings& notes) {
 }
 
 Part Part::take(const std::string& new_name, const std::function<bool(int64_t)>& leaves) {
-  const Indices going = indices_where(size(), leaves);
+  const Indices going = indices_where(size(), std::cref(leaves));
   const Indices staying = indices_where(size(), std::not_fn(leaves));
   Part taken = {new_name, data, saved, gathered(rows, going), gathered(keys, going)};
   rows = gathered(rows, staying);

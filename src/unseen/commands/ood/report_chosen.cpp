@@ -87,8 +87,7 @@ void add_chosen(const Comparison& comparison, const std::optional<double>& thres
                                                "ones, {} or fewer are expected to be.",
                                                *threshold, percent(result.values.at("false_alarm_rate")));
   // Outliers first, so that each has one colour in both charts.
-  std::rotate(named.begin(), named.begin() + std::ranges::count(comparison.scored, false, &Kind<Examples>::is_outlier),
-              named.end());
+  std::ranges::rotate(named, named.begin() + std::ranges::count(comparison.scored, false, &Kind<Examples>::is_outlier));
   std::vector<Section> sections(3);
   sections[0] = {"Curves", "", {roc_chart(comparison, runtime), histogram_chart(named, scores.front(), threshold)}};
   sections[1] = {"In-distribution images that look most unusual",

@@ -108,8 +108,8 @@ std::optional<double> add_detector(const SavedDetector& saved, const ThresholdOp
   if (calibration.can_promise(rate)) {
     threshold = calibration.threshold(rate);
   } else {
+    if (!std::isnan(options.false_alarm_rate)) throw too_few_images(calibration.size(), rate);
     const Error error = too_few_images(calibration.size(), rate);
-    if (!std::isnan(options.false_alarm_rate)) throw error;
     if (folded(options.calibration) != "none")
       result.notes.push_back(
           sformat("There is no threshold yet: {}. To set one, in `unseen detect`, {}.", error.cause(), error.remedy()));
