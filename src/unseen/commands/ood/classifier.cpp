@@ -7,7 +7,8 @@
 namespace unseen::ood {
 namespace {
 
-constexpr int64_t most_for_probe = 25'000;
+/// A probe holds its rows several times over, and gains little from more.
+int64_t rows_for_probe(int64_t classes) { return std::max<int64_t>(10'000, 25 * classes); }
 
 bool gives_logits(const ops::Affine& own, const Material& material) {
   const Rows rows = Reader{material.train, material.lens, material.lens.embedding}.sample(64, 0);
@@ -82,7 +83,8 @@ void Classifier::fit(Material& material, const ops::Affine& own, const Runtime& 
   train.labels = labels_of(train);
   if (kind_ == "probe" && names_.size() < 2) kind_ = "none";
   if (kind_ == "probe") {
-    const Rows rows = Reader{train, material.lens, material.lens.embedding}.sample(most_for_probe, runtime.seed);
+    const Rows rows =
+        Reader{train, material.lens, material.lens.embedding}.sample(rows_for_probe(std::ssize(names_)), runtime.seed);
     runtime.for_each(1, [&](int64_t) {
       const auto [weight, bias] = Probe(rows.h, to_vector<int64_t>(rows.labels()), std::ssize(names_)).as_affine();
       material.lens.head = Head(ops::Affine{weight, bias});
