@@ -8,6 +8,7 @@ import pytest
 import transformers
 from ood_oracles import scores_by_part
 from oracles import open_rgb
+from safetensors.torch import load_file, save_file
 from sklearn.metrics import auc, precision_recall_curve, roc_auc_score, roc_curve
 from support import execute, read_csv, refusal, run, save_resnet, write_images
 
@@ -154,6 +155,11 @@ def test_saved_features_give_what_the_images_do(home, tmp_path):
     assert by_name(alone)["ebo"]["auroc"] == pytest.approx(by_name(images)["ebo"]["auroc"], abs=1e-3)
     assert "weights" in {entry["name"]: entry["reason"] for entry in alone["left_out"]}["react"]
     assert run("ood", *files)["head"] == "probe"
+    assert "--class-map: it has no effect" in refusal("ood", *files, "--class-map", "names.csv")
+    retrained = shutil.copytree(home / "resnet", tmp_path / home.name / "resnet")
+    weights = load_file(retrained / "model.safetensors")
+    save_file({name: 1.1 * weight for name, weight in weights.items()}, retrained / "model.safetensors")
+    assert "as it is now" in refusal("ood", retrained, *files)
     run("features", home / "resnet", home / "wild", "--out", tmp_path / "near.safetensors", "--size", 32)
     assert "preprocessing" in refusal("ood", *files)
 

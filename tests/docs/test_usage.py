@@ -97,8 +97,8 @@ def home(tmp_path_factory):
     shutil.copytree(write_images(home / "photos", dict.fromkeys(FLOWERS, 10)), home / "imagenet/val")
     (home / "examples").symlink_to(ROOT / "examples")
     studied = re.findall(r'"(\w+)"', (ROOT / "examples/cifar100.toml").read_text().split("classes =")[1])
-    for split in ("train", "test"):
-        write_images(home / "data/cifar100" / split, dict.fromkeys(studied, 4), size=(16, 16))
+    for split, side in (("train", 16), ("test", 17)):
+        write_images(home / "data/cifar100" / split, dict.fromkeys(studied, 4), size=(side, side))
     (home / "cifar100").symlink_to("data/cifar100")
     write_images(home / "calligraphy/train", dict.fromkeys(["csl", "hy", "mf", "shz", "wzm"], 4))
     (home / "scans").mkdir()

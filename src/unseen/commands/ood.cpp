@@ -26,6 +26,14 @@ OodOptions checked(OodOptions options) {
   return options;
 }
 
+/// Whether the model's weights have changed since the features were saved, as far as their logits show.
+bool has_other_head(const Features& saved, const Model& model) {
+  if (!saved.logits.defined() || saved.layers.back().name != embedding_name) return false;
+  constexpr int64_t rows = 64;
+  return !gives_logits(model.head(), saved.layers.back().values.slice(0, 0, rows), saved.logits.slice(0, 0, rows),
+                       1e-3);
+}
+
 /// One comparison, from the options to the Result.
 class Run {
  public:
@@ -87,9 +95,13 @@ class Run {
   /// As much of a model as saved features show, or the model itself if it is given and they are its own.
   ModelInfo describe_saved() {
     const Features& train = *protocol_.train.saved;
-    if (!changed_options(options_.pooling).empty())
-      throw Error("", "--pool and --blocks have no effect on features that are already saved",
-                  "give them to `unseen features`");
+    DataOptions reading = options_.inputs.data_options;
+    reading.selection = {};
+    Json idle = changed_options(reading);
+    idle.update(changed_options(options_.pooling));
+    if (!idle.empty())
+      throw Error(Field{idle.begin().key()}.flag(), "it has no effect on features that are already saved",
+                  "give it to `unseen features`");
     Lens& lens = material_.lens;
     ModelInfo info = {.name = options_.train, .why_no_head = "the features come with no logits"};
     for (const LayerFeatures& saved : train.layers) info.layers.push_back({lens.layers.emplace_back(saved.name)});
@@ -108,8 +120,9 @@ class Run {
     model_ = context_.load(context_.checkpoint(options_.inputs));
     const ModelInfo& own = model_->info();
     if (short_path(train.origin.value("model", "")) != short_path(own.name) ||
-        train.origin.value("preprocessing", "") != own.recipe.describe()) {
-      throw Error(options_.train, sformat("`unseen features` did not make it with {} and these options", own.name),
+        train.origin.value("preprocessing", "") != own.recipe.describe() || has_other_head(train, *model_)) {
+      throw Error(options_.train,
+                  sformat("`unseen features` did not make it with {} as it is now, and these options", own.name),
                   "give MODEL as it was given there, or leave it out");
     }
     lens.model = model_.get();

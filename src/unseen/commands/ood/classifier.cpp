@@ -10,15 +10,13 @@ namespace {
 /// A probe holds its rows several times over, and gains little from more.
 int64_t rows_for_probe(int64_t classes) { return std::max<int64_t>(10'000, 25 * classes); }
 
-bool gives_logits(const ops::Affine& own, const Material& material) {
-  const Rows rows = Reader{material.train, material.lens, material.lens.embedding}.sample(64, 0);
-  const at::Tensor logits = rows.column(logits_name);
-  if (!own.weight.defined() || own.weight.sizes() != at::IntArrayRef{logits.size(1), rows.h.size(1)}) return false;
-  const double tolerance = material.train.features->origin.value("precision", "") == "fp32" ? 1e-3 : 3e-2;
-  return (Head(own)(rows.h) - logits).norm().le(tolerance * logits.norm()).item<bool>();
-}
-
 }  // namespace
+
+bool gives_logits(const ops::Affine& head, const at::Tensor& embeddings, const at::Tensor& logits, double tolerance) {
+  if (!head.weight.defined() || head.weight.sizes() != at::IntArrayRef{logits.size(1), embeddings.size(1)})
+    return false;
+  return (Head(head)(embeddings) - logits).norm().le(tolerance * logits.norm()).item<bool>();
+}
 
 Classifier::Classifier(const ModelInfo& model, const Protocol& protocol, const std::string& choice) {
   const Catalog& train = protocol.train.catalog();
@@ -94,7 +92,9 @@ void Classifier::fit(Material& material, const ops::Affine& own, const Runtime& 
   }
   if (kind_ != "model") return;
   const at::Tensor outputs = to_tensor(outputs_);
-  material.lens.head = gives_logits(own, material)
+  const Rows some = Reader{train, material.lens, material.lens.embedding}.sample(64, 0);
+  const double tolerance = train.features->origin.value("precision", "") == "fp32" ? 1e-3 : 3e-2;
+  material.lens.head = gives_logits(own, some.h, some.column(logits_name), tolerance)
                            ? Head(ops::Affine{own.weight.index_select(0, outputs), own.bias.index_select(0, outputs)})
                            : Head(outputs_);
   if (!reason_.empty()) notes.push_back(reason_);

@@ -4,6 +4,9 @@
 
 namespace unseen::ood {
 
+/// Whether that linear layer turns the embeddings into the logits, within that share of their size.
+bool gives_logits(const ops::Affine& head, const at::Tensor& embeddings, const at::Tensor& logits, double tolerance);
+
 /// What gives the logits of a comparison: the model's head, a probe, or nothing.
 class Classifier {
  public:
