@@ -123,10 +123,7 @@ class AnomalyCommand final : public Command {
 
   /// Among the classes of the training set and the test set; empty if nothing says which they are.
   Strings normal_classes(const Part& train, const std::optional<Part>& test) const {
-    Catalog both = {.source = inputs_.data, .classes = train.classes()};
-    for (const std::string& name : test ? test->classes() : Strings()) {
-      if (!contains(both.classes, name)) both.classes.push_back(name);
-    }
+    Catalog both = {.source = inputs_.data, .classes = classes_of_both(train, test)};
     Strings wanted = normal_words;
     if (train.classes().size() == 1 && method_ != "outliers") wanted.push_back(folded(train.classes().front()));
     if (!normal_.empty()) {

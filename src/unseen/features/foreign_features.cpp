@@ -130,12 +130,15 @@ Features foreign_features(FeatureArrays arrays, const std::string& source, const
   features.origin = {{"model", ""}, {"data", source}};
   Indices order(listing.entries.size());
   std::ranges::transform(listing.entries, order.begin(), &Entry::position);
+  const auto in_order = [&](const at::Tensor& values) {
+    return order == first_indices(rows) ? values : values.index_select(0, to_tensor(order));
+  };
   for (LayerFeatures& layer : features.layers) {
-    if (order != first_indices(rows)) layer.values = layer.values.index_select(0, to_tensor(order));
+    layer.values = in_order(layer.values);
     require_finite(layer.values, layer.name, features.catalog.names);
   }
   if (logits && logits->numbers.defined() && logits->numbers.dim() == 2 && logits->numbers.size(0) == rows)
-    features.logits = logits->numbers.cpu().to(at::kFloat).index_select(0, to_tensor(order));
+    features.logits = in_order(logits->numbers.cpu().to(at::kFloat));
   return features;
 }
 

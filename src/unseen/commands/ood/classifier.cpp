@@ -101,14 +101,16 @@ void Classifier::fit(Material& material, const ops::Affine& own, const Runtime& 
 }
 
 Indices Classifier::labels_of(const Examples& set) const {
-  if (set.size() == 0) return {};
+  if (set.size() == 0 || set.features->catalog.classes.empty()) return {};
   std::map<std::string, int64_t> by_folded;
   for (const auto& [name, label] : label_of_) by_folded[folded(name)] = label;
-  std::map<std::string, int64_t> label_of = label_of_;
-  for (const std::string& name : set.features->catalog.classes) {
-    if (by_folded.contains(folded(name))) label_of.emplace(name, by_folded.at(folded(name)));
-  }
-  return labels_by_name(set, label_of);
+  const Catalog& catalog = set.features->catalog;
+  Indices labels(catalog.classes.size());
+  std::ranges::transform(catalog.classes, labels.begin(), [&](const std::string& name) {
+    if (label_of_.contains(name)) return label_of_.at(name);
+    return by_folded.contains(folded(name)) ? by_folded.at(folded(name)) : no_label;
+  });
+  return gathered(labels, gathered(catalog.labels, set.rows));
 }
 
 }  // namespace unseen::ood

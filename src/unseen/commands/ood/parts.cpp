@@ -102,6 +102,14 @@ void Part::drop_copies(const Part& other, Strings& notes, bool may_empty) {
                           listed(gathered(catalog().names, copies.rows), 3)));
 }
 
+Strings classes_of_both(const Part& train, const std::optional<Part>& test) {
+  Strings classes = train.classes();
+  const std::set<std::string> known(classes.begin(), classes.end());
+  std::ranges::copy_if(test ? test->classes() : Strings(), std::back_inserter(classes),
+                       [&](const std::string& name) { return !known.contains(name); });
+  return classes;
+}
+
 Examiner::Examiner(const Context& context, DataOptions options, bool reads_features)
     : context_(context), options_(std::move(options)), reads_features_(reads_features) {}
 
@@ -252,16 +260,6 @@ void require_alike(const Features& features, const Json& origin, const std::vect
       throw Error(features.catalog.source, sformat("it has no '{}' of width {}", layer.name, layer.values.size(1)),
                   remedy);
   }
-}
-
-Indices labels_by_name(const Examples& set, const std::map<std::string, int64_t>& label_of) {
-  if (set.size() == 0 || set.features->catalog.classes.empty()) return {};
-  const Catalog& catalog = set.features->catalog;
-  Indices own(catalog.classes.size());
-  std::ranges::transform(catalog.classes, own.begin(), [&](const std::string& name) {
-    return label_of.contains(name) ? label_of.at(name) : no_label;
-  });
-  return gathered(own, gathered(catalog.labels, set.rows));
 }
 
 at::Tensor pictures_of(const Examples& set, const Indices& places, const Runtime& runtime) {

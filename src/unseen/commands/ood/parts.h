@@ -32,6 +32,9 @@ struct Part {
   void drop_copies(const Part& other, Strings& notes, bool may_empty = false);
 };
 
+/// Those of the training part, and then those that only the test part has.
+Strings classes_of_both(const Part& train, const std::optional<Part>& test);
+
 inline bool is_folder_of_masks(const std::string& name) { return folded(name) == "ground truth"; }
 
 /// What a set is for, which decides the split that is used and whether labels matter. For judging, it is every image.
@@ -74,9 +77,6 @@ class Examiner {
 
 /// Throws unless the features were made as those of that origin were, and have those layers at those widths.
 void require_alike(const Features& features, const Json& origin, const std::vector<LayerFeatures>& layers);
-
-/// The class of each example, as its place in `label_of`, or `no_label`. Empty if they have none.
-Indices labels_by_name(const Examples& set, const std::map<std::string, int64_t>& label_of);
 
 /// Squares for a gallery; undefined for saved features.
 at::Tensor pictures_of(const Examples& set, const Indices& places, const Runtime& runtime);

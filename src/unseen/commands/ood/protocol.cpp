@@ -5,18 +5,10 @@
 namespace unseen::ood {
 namespace {
 
-Strings either_of(Strings first, const Strings& second) {
-  const std::set<std::string> known(first.begin(), first.end());
-  std::ranges::copy_if(second, std::back_inserter(first),
-                       [&](const std::string& name) { return !known.contains(name); });
-  return first;
-}
-
 /// Takes the unseen classes out of both parts, and gives their `names` the data's spelling. Their test images are the
 /// outliers, if there are any.
 Part take_unseen(Strings& names, Part& train, std::optional<Part>& test) {
-  Catalog both = {.source = train.catalog().source};
-  both.classes = either_of(train.classes(), test ? test->classes() : Strings());
+  const Catalog both = {.source = train.catalog().source, .classes = classes_of_both(train, test)};
   names = gathered(both.classes, both.find_classes(names, "--unseen"));
   if (test) test->catalog().require_labels();
   train.catalog().require_labels();
@@ -106,7 +98,7 @@ Protocol::Protocol(const OodOptions& options, Examiner& examiner, uint64_t seed)
     notes.emplace_back("There is no test set, so a fifth of the training images serves as one.");
   }
   test->drop_copies(train, notes);
-  classes = either_of(train.classes(), test->classes());
+  classes = classes_of_both(train, test);
   for (Kind<Part>& other : others) {
     if (other.set.size() == 0) throw Error(other.name, "it holds only the unseen classes", "give images of the others");
     other.set.drop_copies(train, notes);

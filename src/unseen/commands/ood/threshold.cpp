@@ -83,10 +83,9 @@ void tie_to_model(SavedDetector& saved, const Inputs& inputs, const Examples& tr
   saved.no_exif = inputs.data_options.no_exif;
   const Head& head = saved.lens.head;
   if (!saved.entrant.detector->needs.patches) {
-    for (const std::string& name : {saved.entrant.layer, head.is_linear()  ? saved.lens.embedding
-                                                         : head.size() > 0 ? logits_name
-                                                                           : saved.entrant.layer})
-      saved.widths[name] = train.column(name).size(1);
+    Strings read = {saved.entrant.layer};
+    if (head.size() > 0) read.push_back(head.is_linear() ? saved.lens.embedding : logits_name);
+    for (const std::string& name : read) saved.widths[name] = train.column(name).size(1);
   }
   if (saved.lens.model == nullptr) return;
   ModelTie& model = saved.model;
@@ -148,8 +147,9 @@ LineChart histogram_chart(const std::vector<std::pair<std::string, std::vector<d
   double low = threshold.value_or(first[2]);
   double high = low;
   for (const auto& [name, scores] : sets) {
-    low = std::min(low, percentiles_of(scores).front());
-    high = std::max(high, percentiles_of(scores).back());
+    const std::array own = percentiles_of(scores);
+    low = std::min(low, own.front());
+    high = std::max(high, own.back());
   }
   const double span = high > low ? high - low : 1;
   const double unit = std::max(first[3] - first[1], span / 1000);
