@@ -41,8 +41,13 @@ target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 
 # These define macros that change what the precompiled headers would expand to.
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp
-  src/unseen/core/format.cpp src/unseen/ops/backward.cpp)
+  src/unseen/core/format.cpp src/unseen/core/gloo.cpp src/unseen/ops/backward.cpp)
 set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+foreach(header algorithm common/error context rendezvous/store transport/device)
+  file(CONFIGURE OUTPUT gloo_headers/gloo/${header}.h CONTENT "#include <gloo_declarations.h>\n")
+endforeach()
+set_source_files_properties(src/unseen/core/gloo.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}/gloo_headers;${PROJECT_SOURCE_DIR}/cmake")
 # Kernels keep pairs of bf16 numbers, and bytes, in floats.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)

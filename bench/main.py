@@ -17,6 +17,7 @@ from harness import ROOT
 from inputs import ARCHITECTURES, Inputs
 from network_rates import features
 from python_and_cache import python
+from ranks import ranks
 from saved_features import indices, kmeans
 from settings import Settings
 from shifts import bootstrap, corruptions, sweep, tsne
@@ -25,7 +26,7 @@ from whole_jobs import gpu, int8, layers
 
 RUNS = (
     *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
-    *(ood, ood_features, ood_memory, patchcore, python, training, gpu),
+    *(ood, ood_features, ood_memory, patchcore, python, training, ranks, gpu),
 )
 TABLES = {run.__name__: run for run in RUNS}
 

@@ -13,7 +13,7 @@ Option = dict[str, Any]
 
 HEAD = '''"""One function for each command, generated from the commands' own descriptions of their options."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from ._invoke import command
@@ -26,7 +26,7 @@ SHARED: list[Option] = [
 ]
 BY_NAME = {"features": "Features", "labels": "Labels", "against": "Model | Features"}
 LISTS = {"NAME=DATA": "Mapping[str, Data] | Values", "MODEL,...": "Iterable[Model] | str", "PATHS": "Data"}
-BY_PLACEHOLDER = {"MODEL": "Model", "DATA": "Data", "FILE": "Path", "DIR": "Path"}
+BY_PLACEHOLDER = {"MODEL": "Model", "MODELS": "Model | Sequence[Model]", "DATA": "Data", "FILE": "Path", "DIR": "Path"}
 
 
 def parameter(option: Option) -> str:

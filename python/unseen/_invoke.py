@@ -83,6 +83,9 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
         are_paths = isinstance(value, list | tuple) and all(isinstance(item, str | os.PathLike) for item in value)
         items = value if are_paths else [[value] if _is_one_image(value) else value]
         return [_hand_over(invocation, option, "DATA", item, names) for item in items]
+    if takes == "MODELS":
+        models = value if isinstance(value, list | tuple) else [value]
+        return ",".join(os.fspath(_hand_over(invocation, option, "MODEL", model, names)) for model in models)
     if isinstance(value, str | os.PathLike):
         is_path = takes in ("MODEL", "DATA", "FEATURES", "FILE", "DIR")
         return os.path.expanduser(value) if is_path else value  # noqa: PTH111

@@ -4,6 +4,7 @@
 
 #include "unseen/core/embedded.h"
 #include "unseen/core/format.h"
+#include "unseen/formats/table.h"
 
 namespace unseen::cli {
 namespace {
@@ -46,7 +47,7 @@ CLI::Option* add_option(CLI::App& app, const Field& field) {
 
 /// Each key of a config file, with its values as they would be typed.
 std::vector<CLI::ConfigItem> read_config(const fs::path& file) {
-  const std::string text = replaced(read_file(file, 10'000'000), "\ufeff", "");
+  const std::string text = read_text(file, 10'000'000);
   if (!trimmed(text).starts_with('{')) {
     std::istringstream stream(text);
     return CLI::ConfigTOML().from_config(stream);

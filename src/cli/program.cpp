@@ -27,31 +27,39 @@ void print(const std::string& text) {
   if (!(std::cout << text << std::flush) && errno != EPIPE) throw system_failure("standard output", "write to it");
 }
 
-void run(const Strings& arguments) {
+int answer(const std::string& text) {
+  print(text);
+  return 0;
+}
+
+int run(const Strings& arguments) {
   const std::string& first = arguments.front();
-  if (first == "--version") return print(sformat("unseen {}\n", embedded::version));
+  if (first == "--version") return answer(sformat("unseen {}\n", embedded::version));
   if (contains(Strings{"--help", "-h", "help"}, first)) {
-    return print(arguments.size() > 1 ? command_help(Invocation(arguments[1])) : general_help());
+    return answer(arguments.size() > 1 ? command_help(Invocation(arguments[1])) : general_help());
   }
   Invocation invocation(first);
   const Presentation presentation = parse_arguments(invocation, {arguments.begin() + 1, arguments.end()});
-  if (presentation.help) return print(command_help(Invocation(first)));
+  if (presentation.help) return answer(command_help(Invocation(first)));
 
   prepare_process();
+  invocation.join_by_default();
   const Result result =
       invocation.run(presentation.quiet ? ProgressSink()
                                         : progress_line([](const std::string& text) { std::cerr << text; },
                                                         isatty(STDERR_FILENO) != 0));
   // Shown before it is saved, so that a full disk does not lose it.
   const bool styled = isatty(STDOUT_FILENO) != 0 && !environment("NO_COLOR");
-  print(presentation.json ? dump_json(result.to_json(), 2) + "\n" : render_terminal(result, styled));
+  if (invocation.ranks().leads())
+    print(presentation.json ? dump_json(result.to_json(), 2) + "\n" : render_terminal(result, styled));
   if (const auto report = invocation.save(result); report && !presentation.quiet) {
     std::cerr << "Report: " << printable(report->string()) << '\n';
   }
+  return result.fails ? 2 : 0;
 }
 
 int fail(const std::string& cause, const std::string& remedy) {
-  std::cerr << "error: " << printable(cause) << "\n  fix: " << printable(remedy) << '\n';
+  std::cerr << sformat("error: {}\n  fix: {}\n", printable(cause), printable(remedy));  // At once, beside other ranks.
   return 1;
 }
 
@@ -63,8 +71,7 @@ int run_program(const Strings& arguments) {
       std::cerr << general_help();
       return 1;
     }
-    run(arguments);
-    return 0;
+    return run(arguments);
   } catch (const Interrupted&) {
     std::cerr << "Interrupted.\n";
     return 128 + SIGINT;

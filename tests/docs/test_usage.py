@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,7 +121,7 @@ def test_the_snippets_of(page, home, tmp_path):
     for item in home.iterdir():
         (tmp_path / item.name).symlink_to(item)
     hub = {"HF_HUB_CACHE": str(home / "hub"), "HF_HUB_OFFLINE": "1"}
-    env = {**os.environ, **hub, "PATH": f"{UNSEEN.parent}:{os.environ['PATH']}"}
+    env = {**os.environ, **hub, "PATH": f"{UNSEEN.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
     run("features", "facebook/dinov2-small", home / "photos", "--out", tmp_path / "photos.safetensors", env=hub)
     program = ""
     for _, language, text in (snippet for snippet in SNIPPETS if snippet.page == page and not snippet.sets_up):
@@ -131,6 +132,8 @@ def test_the_snippets_of(page, home, tmp_path):
             (tmp_path / (named[1] if named else "unnamed.toml")).write_text(text)
             if not named:
                 assert "ranked" in shell("unseen study unnamed.toml --json", tmp_path, env)
+        elif language == "slurm":
+            assert shell('srun() { shift; "$@"; }\n' + text.replace("10m", "2s"), tmp_path, env)
         elif language == "csv":
             (tmp_path / "list.csv").write_text(text)
             listed = shell(

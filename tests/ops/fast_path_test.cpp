@@ -34,7 +34,7 @@ class FastPath : public testing::TestWithParam<int> {
     for (const at::Tensor& leaf : leaves) leaf.requires_grad_();
     const at::Tensor pull = at::randn(compute().sizes());
     const auto results = [&] {
-      const TrainingScope training(Random(0, "drops"));
+      const TrainingScope training(/*seed=*/0);
       std::vector<at::Tensor> all = {compute()};
       (all.front() * pull).sum().backward();
       for (const at::Tensor& leaf : leaves) all.push_back(std::exchange(leaf.mutable_grad(), {}));

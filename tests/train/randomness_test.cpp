@@ -80,7 +80,7 @@ TEST(Stream, APositionGivesTheSameViewHoweverItIsReached) {
 TEST(DropPath, DropsWholeImagesInTrainingAloneAndKeepsTheMean) {
   const at::Tensor x = at::empty({4000, 2, 3}, at::kFloat).fill_(1);
   EXPECT_TRUE(ops::drop_path(x, 0.2).equal(x));
-  const ops::TrainingScope training({0, ""});
+  const ops::TrainingScope training(/*seed=*/0);
   const at::Tensor y = ops::drop_path(x, 0.2).flatten(1);
   EXPECT_TRUE(y.amin(1).equal(y.amax(1)));
   EXPECT_NEAR(y.eq(0).mean(at::kDouble).item<double>(), 0.2, 0.02);

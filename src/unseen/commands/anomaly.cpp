@@ -86,8 +86,8 @@ class AnomalyCommand final : public Command {
   }
 
   /// A crop would hide the defects at the edge, so PatchCore sees the whole image unless the user says otherwise.
-  std::unique_ptr<Model> open_model(const Part& part, const Context& context) const {
-    std::unique_ptr<Model> model = context.model(inputs_, *part.data);
+  std::shared_ptr<Model> open_model(const Part& part, const Context& context) const {
+    std::shared_ptr<Model> model = context.model(inputs_, *part.data);
     const ModelOptions& given = inputs_.model_options;
     if (!has_patches() || !given.size.empty() || given.resize != "checkpoint" || part.catalog().inputs) return model;
     Recipe recipe = model->info().recipe;
@@ -153,7 +153,7 @@ class AnomalyCommand final : public Command {
   Result rank_folder(Examiner& examiner, const Context& context) const {
     const Part all = examiner.open("", inputs_.data, Role::judging);
     const Strings normal = normal_classes(all, std::nullopt);
-    const std::unique_ptr<Model> model = open_model(all, context);
+    const std::shared_ptr<Model> model = open_model(all, context);
     const Lens lens = lens_of(*model);
     examiner.prepare(*model, all, request_for({}, lens, lens.layers), context.pass);
     Inspection inspection = {method_, examiner.examine(all)};
@@ -221,7 +221,7 @@ class AnomalyCommand final : public Command {
       throw Error("--masks", "there are no test images in classes for it to mark",
                   "give --test a folder for the good images, and one for each defect");
 
-    const std::unique_ptr<Model> model = open_model(train, context);
+    const std::shared_ptr<Model> model = open_model(train, context);
     Material material = {lens_of(*model)};
     std::vector<Entrant> entrants = {{find_detector(method_), material.lens.embedding}};
     examiner.prepare(*model, train,

@@ -40,7 +40,10 @@ std::unique_ptr<Command> make_command() {
 }
 
 const std::vector<CommandInfo>& commands();
+/// Throws, naming the commands, if there is none of that name.
+const CommandInfo& find_command(const std::string& name);
 
+CommandInfo audit_command();
 CommandInfo layers_command();
 CommandInfo features_command();
 CommandInfo evaluate_command();

@@ -42,6 +42,8 @@ std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const S
 
 std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
   const DataOptions& options = inputs.data_options;
+  if (const auto open = opened.data.find(inputs.data); open != opened.data.end())
+    return subset(open->second, options.selection.rows(open->second->catalog(), runtime.seed));
   if (!live.data.contains(inputs.data)) return open_dataset(inputs.data, options, runtime.seed);
   return open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed);
 }
@@ -58,7 +60,8 @@ Checkpoint Context::checkpoint(const Inputs& inputs) const {
   return checkpoint_of(live.models.at(inputs.model), inputs.model_options, runtime);
 }
 
-std::unique_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data) const {
+std::shared_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data) const {
+  if (opened.models.contains(inputs.model)) return opened.models.at(inputs.model);
   if (!live.models.contains(inputs.model)) return load(checkpoint(inputs));
   std::unique_ptr<Model> model =
       open_foreign(live.models.at(inputs.model), inputs.model_options, data.catalog().inputs, runtime);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "unseen/data/derived.h"
 #include "unseen/data/listing.h"
 #include "unseen/features/foreign_features.h"
 #include "unseen/features/pass.h"
@@ -31,12 +32,19 @@ struct LiveObjects {
   bool takes_tensors = false;  ///< Whether the front end hands on a Result's tensors, so that they need no file.
 };
 
+/// What one command has opened for the others that it runs, under the names that it gives them as MODEL and DATA.
+struct Opened {
+  std::map<std::string, std::shared_ptr<Model>> models;
+  std::map<std::string, SharedData> data;  ///< Each is one split, to which only a Selection still applies.
+};
+
 /// What the commands of one run share.
 struct Context {
   Runtime runtime;
   PassOptions pass;
   fs::path out;  ///< The folder that the Result will be saved in, if any.
   LiveObjects live;
+  Opened opened;
 
   std::shared_ptr<Dataset> dataset(const Inputs& inputs) const;
   /// The same for one of several data sets that share their options, of which it takes those that apply to it.
@@ -45,7 +53,7 @@ struct Context {
   /// On the run's device.
   std::unique_ptr<NativeModel> load(const Checkpoint& checkpoint, const Surgery& surgery = {}) const;
   /// To be run on that data.
-  std::unique_ptr<Model> model(const Inputs& inputs, const Dataset& data) const;
+  std::shared_ptr<Model> model(const Inputs& inputs, const Dataset& data) const;
   /// A file of features, or arrays that stand for one.
   Features saved_features(const std::string& name, const std::string& labels = "") const;
   /// Whether that MODEL says for itself how images are prepared for it.

@@ -55,12 +55,16 @@ class CorruptCommand final : public Command {
     check(catalog);
 
     const std::vector<Condition> conditions = corruption_.conditions();
-    std::vector<std::optional<Skipped>> faults(catalog.size());
+    const Ranks& ranks = context.runtime.ranks;
+    catalog.require_same_in(ranks);
+    const Ranks::Share share = ranks.share(catalog.size());
+    std::vector<Skipped> faults(share.count);
     std::map<std::string, int64_t> ways;
     std::atomic<int64_t> resized = 0;
     std::mutex mutex;
-    Progress progress(context.runtime.progress, {.task = "Corrupting", .unit = "image", .total = catalog.size()});
-    context.runtime.for_each(catalog.size(), [&](int64_t row) {
+    Progress progress(context.runtime.progress, {.task = "Corrupting", .unit = "image", .total = share.count});
+    context.runtime.for_each(share.count, [&](int64_t i) {
+      const int64_t row = share.first + i;
       const std::string label = catalog.classes.empty() ? "" : catalog.classes[catalog.labels[row]];
       at::Tensor image;
       for (const Condition& condition : conditions) {
@@ -74,8 +78,8 @@ class CorruptCommand final : public Command {
           }
           corrupted = condition.apply(image, context.runtime.seed, catalog.names[row]);
         } catch (const Error& error) {
-          const Skipped& fault = faults[row].emplace(Skipped{catalog.names[row], error.cause(), error.remedy()});
-          if (strict_) throw fault.refusal();
+          faults[i] = {catalog.names[row], error.cause(), error.remedy()};
+          if (strict_) throw faults[i].refusal();
           return progress.advance();
         }
         const bool as_jpeg = corruption_.takes_jpeg(size_of(image));
@@ -88,13 +92,14 @@ class CorruptCommand final : public Command {
                      corruption_.takes_jpeg(size_of(image)) ? "JPEG of quality 85" : "PNG")];
     });
 
-    Features done = {
-        .catalog = catalog.subset(indices_where(catalog.size(), [&](int64_t row) { return !faults[row]; })),
-        .origin = {{"data", catalog.source}, {"split", catalog.split}}};
-    for (const std::optional<Skipped>& fault : faults) {
-      if (fault) done.catalog.skipped.push_back(*fault);
+    std::erase_if(faults, [](const Skipped& fault) { return fault.name.empty(); });
+    Indices written;
+    Features done = {.catalog = catalog.without(skipped_by_all(faults, ranks), written)};
+    done.origin = {{"data", catalog.source}, {"split", catalog.split}};
+    for (const Json& part : ranks.gather({{"ways", std::exchange(ways, {})}, {"resized", resized.exchange(0)}})) {
+      for (const auto& [way, count] : part["ways"].items()) ways[way] += count.get<int64_t>();
+      resized += part["resized"].get<int64_t>();
     }
-    if (done.catalog.size() == 0) throw done.catalog.skipped.back().as_last_of(catalog.source);
     Result result = describe_features(done);
     result.run.erase("cached");
     if (size_.empty() && resized > 0)

@@ -101,7 +101,7 @@ class DetectCommand final : public Command {
     const int64_t normal_images = fresh ? fresh->units() : saved.calibration.size();
     if (normal_images < Calibration::images_needed(rate)) throw too_few_images(normal_images, rate);
 
-    const std::unique_ptr<Model> model = features_.empty() ? open_model(saved, inputs.front().part, context) : nullptr;
+    const std::shared_ptr<Model> model = features_.empty() ? open_model(saved, inputs.front().part, context) : nullptr;
     if (model) prepare(saved, inputs.front().part, examiner, context);
     if (!model && !saved.entrant.detector->reads_only_features())
       throw Error("--features", sformat("{} needs the images themselves", saved.entrant.detector->name),
@@ -142,7 +142,7 @@ class DetectCommand final : public Command {
     return inputs;
   }
 
-  std::unique_ptr<Model> open_model(SavedDetector& saved, const Part& first, const Context& context) const {
+  std::shared_ptr<Model> open_model(SavedDetector& saved, const Part& first, const Context& context) const {
     const ModelTie& tie = saved.model;
     if (model_.empty() && tie.name.empty())
       throw Error(detector_, "it was fitted with a torch module", "give that module, or its checkpoint, as --model");
@@ -152,7 +152,7 @@ class DetectCommand final : public Command {
     if (fs::is_regular_file(inputs.model)) inputs.model_options = {.arch = tie.arch, .state_key = tie.state_key};
     inputs.model_options.recipe = tie.recipe;
     require_same_preparation(saved, first);
-    std::unique_ptr<Model> model = context.model(inputs, *first.data);
+    std::shared_ptr<Model> model = context.model(inputs, *first.data);
     saved.lens.model = model.get();
     saved.require_same_model(context.runtime);
     return model;
@@ -224,9 +224,7 @@ class DetectCommand final : public Command {
         table.rows.push_back(
             {{part.prefix + part.set.name(i)}, {score}, {saved.calibration.p_value(score)}, {score > threshold}});
         if (!saved.classes.empty()) table.rows.back().push_back({saved.classes[part.outputs[i]]});
-        Json& image = result.values["images"].emplace_back();
-        for (size_t column = 0; column < table.columns.size(); ++column)
-          image[table.columns[column].key] = table.rows.back()[column].value;
+        result.values["images"].push_back(table.record(table.rows.back()));
       }
     }
     table.rows = gathered(table.rows, most_unusual(scores, std::ssize(scores)));

@@ -45,8 +45,7 @@ Table pair_table(const Review& review, Result& result) {
                                                   {pair.rms},
                                                   {pair.dssim},
                                                   {or_null(pair.similarity)}});
-    Json& values = result.values["pairs"].emplace_back();
-    for (size_t c = 0; c < row.size(); ++c) values[table.columns[c].key] = row[c].value;
+    result.values["pairs"].push_back(table.record(row));
   }
   return table;
 }
@@ -141,6 +140,8 @@ class DuplicatesCommand final : public Command {
         .between(1, 100);
     fields.add("similarity", &options_.similarity, "The cosine between embeddings from which a pair is listed")
         .between(0, 1);
+    fields.add("only_copies", &options_.only_copies,
+               "List only the pairs that are all but surely copies, which is quicker");
     inputs_.data_options.describe(fields);
     inputs_.model_options.describe(fields);
   }
@@ -152,7 +153,7 @@ class DuplicatesCommand final : public Command {
     if (!other_.empty())
       review.sets.push_back(
           context.further_dataset(other_, {.split = {"all"}, .no_exif = inputs.data_options.no_exif}));
-    const std::unique_ptr<Model> model = inputs.model.empty() ? nullptr : context.model(inputs, *review.sets.front());
+    const std::shared_ptr<Model> model = inputs.model.empty() ? nullptr : context.model(inputs, *review.sets.front());
     Features described = {.origin = {{"data", inputs.data}}};
     std::vector<Fingerprints> prints;
     for (SharedData& data : review.sets) {

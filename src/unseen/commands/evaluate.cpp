@@ -2,6 +2,8 @@
 
 #include "unseen/commands/command.h"
 #include "unseen/commands/evaluate_report.h"
+#include "unseen/commands/shift/judge.h"
+#include "unseen/commands/shift/probe_data.h"
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -9,8 +11,8 @@ namespace {
 
 Json values_of(const Rate& rate) { return {{"accuracy", rate.value}, {"interval", rate.interval}}; }
 
-void add_accuracies(const Evaluation& evaluation, const Features& features, Result& result) {
-  const Labels labels(evaluation.truth, features.catalog.groups);
+void add_accuracies(const Evaluation& evaluation, const Catalog& catalog, const at::Tensor& logits, Result& result) {
+  const Labels labels(evaluation.truth, catalog.groups);
   const int64_t outputs = std::ssize(evaluation.head);
   Table table = {.reach = Reach::terminal,
                  .columns = {{"", "measure"}, {"", "accuracy (95% interval)", Style::percent}}};
@@ -29,8 +31,7 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
   result.values.update({{"outputs", outputs}, {"subset", nullptr}});
   if (labels.class_count > 1 && labels.class_count < outputs) {
     const std::set<int64_t> present(evaluation.truth.begin(), evaluation.truth.end());
-    const Evaluation narrowed = {.predictions =
-                                     predict(features.logits, evaluation.truth, {present.begin(), present.end()})};
+    const Evaluation narrowed = {.predictions = predict(logits, evaluation.truth, {present.begin(), present.end()})};
     const Rate subset = accuracy(narrowed.right(), labels);
     result.values["subset"] = add(sformat("top-1 among the {} present", labels.class_count), subset);
     result.verdict += sformat(" when all {} compete, and {} among the {} present", counted(outputs, "output"),
@@ -40,41 +41,92 @@ void add_accuracies(const Evaluation& evaluation, const Features& features, Resu
   result.sections.push_back({.blocks = {table}});
 }
 
+/// A classifier's logits for some images, and its output for each of their classes.
+struct Answers {
+  SharedData data;
+  Features features;
+  Evaluation evaluation;
+};
+
+Answers of_head(const Inputs& inputs, const Context& context) {
+  const SharedData data = context.dataset(inputs);
+  data->catalog().require_labels();
+  const auto model = context.model(inputs, *data);
+  const HeadClasses& head = model->info().classes;
+  if (head.empty()) {
+    throw Error(inputs.model, model->info().why_no_head + ", so it makes no predictions",
+                "use a classifier; or fit one to its features, with --head probe");
+  }
+  match_classes(data->catalog(), head);  // Fails now rather than after the pass.
+  Answers answers = {data, context.features(*model, *data, {.logits = true, .settle_close_calls = true})};
+  answers.evaluation = {head, match_classes(answers.features.catalog, head)};
+  return answers;
+}
+
+Answers of_probe(const Inputs& inputs, const std::string& train, const Context& context) {
+  const shift::ProbeData data(inputs, train, context);
+  data.test->catalog().require_labels();
+  const auto model = context.model(inputs, *data.test);
+  const Pass pass(*model, *data.test, {{{model->info().layers.back(), "auto"}}}, context.pass, context.runtime);
+  const Features fitted = pass.run(*data.train);
+  const shift::Judge judge(fitted);
+
+  Answers answers = {data.test, pass.run(*data.test)};
+  answers.evaluation.head = head_classes(fitted.catalog.classes);
+  Catalog& catalog = answers.features.catalog;
+  for (const int64_t output : judge.classes_of(catalog)) {
+    if (output == no_label) {
+      throw Error(data.train->catalog().source,
+                  sformat("it has no training image of '{}'", catalog.classes[answers.evaluation.matches.size()]),
+                  "add some, or leave the class out with --classes");
+    }
+    answers.evaluation.matches.push_back({output, "name"});
+  }
+  answers.features.logits = judge.scores(answers.features);
+  catalog.notes.push_back(sformat("The classifier is a linear probe on {}, fitted to {} that are not tested on.",
+                                  judge.reads(), counted(fitted.catalog.size(), "image")));
+  if (!fitted.catalog.skipped.empty()) catalog.notes.push_back("To fit the probe: " + skipped_note(fitted.catalog));
+  return answers;
+}
+
 class EvaluateCommand final : public Command {
  public:
-  void describe(Fields& fields) override { inputs_.describe(fields); }
+  void describe(Fields& fields) override {
+    fields.add("head", &head_, "What classifies: the model's own head, or a linear probe on its last layer")
+        .one_of({"model", "probe"});
+    fields.add("train", &train_, "Images to fit a probe to; by default DATA's training split, or half of it")
+        .shown_as("DATA");
+    inputs_.describe(fields);
+  }
 
   Result run(Context& context) const override {
-    const auto data = context.dataset(inputs_);
-    data->catalog().require_labels();
-    const auto model = context.model(inputs_, *data);
-    const HeadClasses& head = model->info().classes;
-    if (head.empty()) {
-      throw Error(inputs_.model, model->info().why_no_head + ", so it makes no predictions",
-                  "use a classifier, or run `unseen layers`, whose probe measures accuracy without a head");
-    }
-    match_classes(data->catalog(), head);  // Fails now rather than after the pass.
-    const Features features = context.features(*model, *data, {.logits = true, .settle_close_calls = true});
-
-    Evaluation evaluation = {head, match_classes(features.catalog, head)};
+    Answers answers =
+        head_ == "model" && train_.empty() ? of_head(inputs_, context) : of_probe(inputs_, train_, context);
+    const auto& [data, features, _] = answers;
+    Evaluation& evaluation = answers.evaluation;
     for (const int64_t label : features.catalog.labels) evaluation.truth.push_back(evaluation.matches[label].output);
-    evaluation.predictions = predict(features.logits, evaluation.truth, first_indices(std::ssize(head)));
+    evaluation.predictions = predict(features.logits, evaluation.truth, first_indices(std::ssize(evaluation.head)));
 
     Result result = describe_features(features);
     result.title = "How accurate is the model on these images?";
-    add_accuracies(evaluation, features, result);
+    add_accuracies(evaluation, features.catalog, features.logits, result);
+    for (size_t row = 0; const double right : evaluation.right())
+      result.answers[""][features.catalog.names[row++]] = right;
     const int64_t ties = std::ranges::count(evaluation.predictions, true, &Prediction::tied);
     result.values["ties"] = ties;
     if (ties > 0)
       result.notes.push_back(
           sformat("The largest logits were equal for {}; the lowest output won.", counted(ties, "image")));
     add_breakdown(evaluation, features.catalog, data, context.runtime, result);
+    add_confidence(evaluation, features.catalog, data, context.runtime, result);
     result.sections.push_back(skipped_section(features.catalog));
     return result;
   }
 
  private:
   Inputs inputs_;
+  std::string head_ = "model";
+  std::string train_;
 };
 
 }  // namespace
@@ -83,7 +135,8 @@ CommandInfo evaluate_command() {
   return {.name = "evaluate",
           .summary = "Measure a classifier's accuracy, class by class",
           .example = "unseen evaluate microsoft/resnet-50 imagenet/val --out accuracy/",
-          .files = {"classes.csv", "confusion.csv", "predictions.csv", "skipped.csv", "charts/confusion.svg"},
+          .files = {"classes.csv", "confusion.csv", "predictions.csv", "skipped.csv", "charts/confusion.svg",
+                    "calibration.csv", "suspects.csv", "charts/calibration.svg"},
           .make = make_command<EvaluateCommand>};
 }
 

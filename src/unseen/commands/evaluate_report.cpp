@@ -137,27 +137,32 @@ std::vector<Block> image_blocks(const Evaluation& evaluation, const Catalog& cat
   Indices wrong =
       indices_where(catalog.size(), [&](int64_t row) { return evaluation.predictions[row].truth_rank > 1; });
   std::ranges::stable_sort(wrong, std::greater(), [&](int64_t row) { return evaluation.predictions[row].confidence; });
-  wrong.resize(std::min<size_t>(wrong.size(), 18));
-  const at::Tensor pictures = thumbnails(data, gathered(catalog.names, wrong), 192, runtime);
+  if (!wrong.empty()) blocks.emplace_back(gallery_of(evaluation, wrong, catalog, data, runtime));
+  return blocks;
+}
+
+}  // namespace
+
+Gallery gallery_of(const Evaluation& evaluation, Indices rows, const Catalog& catalog, const Dataset& data,
+                   const Runtime& runtime) {
+  rows.resize(std::min<size_t>(rows.size(), 18));
+  const at::Tensor pictures = thumbnails(data, gathered(catalog.names, rows), 192, runtime);
   Gallery gallery;
-  for (const int64_t row : wrong) {
+  for (const int64_t row : rows) {
     const Prediction& prediction = evaluation.predictions[row];
     gallery.items.push_back(
         {pictures[std::ssize(gallery.items)],
          sformat("{}, {}", short_name(evaluation.head, prediction.output), percent(prediction.confidence, 0)),
          {"labelled " + short_name(evaluation.head, evaluation.truth[row]), fs::path(catalog.names[row]).filename()}});
   }
-  if (!wrong.empty()) blocks.emplace_back(gallery);
-  return blocks;
+  return gallery;
 }
 
-}  // namespace
-
-void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const std::shared_ptr<Dataset>& data,
-                   const Runtime& runtime, Result& result) {
+void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const SharedData& data, const Runtime& runtime,
+                   Result& result) {
   result.sections.push_back(class_section(evaluation, catalog, result));
   result.sections.push_back(confusion_section(evaluation, result));
-  result.sections.push_back({"The most confident mistakes", "Wrong labels often show up here."});
+  result.sections.push_back({"The most confident mistakes"});
   result.sections.back().later = [=] { return image_blocks(evaluation, catalog, *data, runtime); };
 }
 

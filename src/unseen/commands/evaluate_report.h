@@ -18,7 +18,15 @@ struct Evaluation {
 };
 
 /// Adds the values and sections that break an evaluation down: by class, by confusion, and by image.
-void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const std::shared_ptr<Dataset>& data,
-                   const Runtime& runtime, Result& result);
+void add_breakdown(const Evaluation& evaluation, const Catalog& catalog, const SharedData& data, const Runtime& runtime,
+                   Result& result);
+
+/// Adds how well the confidence is calibrated, and the labels that the classifier contradicts.
+void add_confidence(const Evaluation& evaluation, const Catalog& catalog, const SharedData& data,
+                    const Runtime& runtime, Result& result);
+
+/// Pictures of the first few of those rows, each with its prediction and its label.
+Gallery gallery_of(const Evaluation& evaluation, Indices rows, const Catalog& catalog, const Dataset& data,
+                   const Runtime& runtime);
 
 }  // namespace unseen

@@ -15,12 +15,14 @@ class FeaturesCommand final : public Command {
   Result run(Context& context) const override {
     if (out_.empty() && !context.live.takes_tensors)
       throw Error("", "--out is missing", "give --out: the file to write, ending in .safetensors");
-    if (!out_.empty()) require_features_target(out_);
+    const Ranks& ranks = context.runtime.ranks;
+    const bool saves = !out_.empty() && ranks.leads();
+    if (saves) require_features_target(out_);
     const auto data = context.dataset(inputs_);
     const auto model = context.model(inputs_, *data);
     const Features features =
         context.features(*model, *data, {pooled_layers(model->info(), pooling_), /*logits=*/true});
-    if (!out_.empty()) save_features(features, out_);
+    if (saves) save_features(features, out_);
 
     Result result = describe_features(features);
     result.values["file"] = out_.empty() ? Json() : Json(out_);
@@ -39,7 +41,7 @@ class FeaturesCommand final : public Command {
     const std::string images = counted(features.catalog.size(), "image");
     result.verdict = out_.empty() ? sformat("The features of {} are in `arrays`.", images)
                                   : sformat("Saved the features of {} to {} ({}).", images, out_,
-                                            byte_size(static_cast<double>(fs::file_size(out_))));
+                                            byte_size(ranks.agreed(saves ? fs::file_size(out_) : 0)));
     return result;
   }
 

@@ -118,12 +118,13 @@ class FinetuneCommand final : public Command {
 
   void check(const Context& context) const override {
     const Job job = prepare(context);
-    if (fs::exists(context.out)) const RunFolder folder(context.out, settings_of(job, context));
+    if (context.runtime.ranks.leads() && fs::exists(context.out))
+      const RunFolder folder(context.out, settings_of(job, context));
   }
 
   Result run(Context& context) const override {
     const Job job = prepare(context);
-    RunFolder folder(context.out, settings_of(job, context));
+    RunFolder folder(context.out, settings_of(job, context), context.runtime.ranks);
     if (!folder.journal().finished) train(job, folder, context);
     return report_finetune(folder, job.data, inputs_.model, job.options.training.batch_size);
   }

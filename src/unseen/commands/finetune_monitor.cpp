@@ -44,7 +44,7 @@ void FinetuneMonitor::keep_if_best(Json& entry, Journal& journal) const {
                                    : head_accuracy(features, outputs).value;
   entry["choosing_score"] = score;
   if (journal.facts.contains("best") && score <= journal.facts["best"]["choosing_score"]) return;
-  save_model(model, folder.best_model());
+  folder.save_model(model, folder.best_model());
   journal.facts["best"] = {{"step", journal.step()}, {"choosing_score", score}};
 }
 

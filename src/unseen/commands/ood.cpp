@@ -264,7 +264,7 @@ class Run {
   Overrides overrides_;
   Lineup lineup_;
   bool has_images_;
-  std::unique_ptr<Model> model_;
+  std::shared_ptr<Model> model_;
   Examiner examiner_;
   Protocol protocol_;
   Material material_;

@@ -8,7 +8,9 @@
 namespace unseen {
 
 void shift::ShiftOptions::describe(Fields& fields) {
-  fields.add("shifted", &shifted, "Sets to compare with DATA; also ImageNet-C, CIFAR-C and cue-conflict folders")
+  fields
+      .add("shifted", &shifted,
+           "Sets to compare with DATA, with or without labels; also ImageNet-C, CIFAR-C and cue-conflict folders")
       .shown_as("NAME=DATA");
   fields.add("paired", &paired, "Shifted sets whose images are copies of DATA's, if they do not look it");
   corruption.describe(fields);
@@ -20,6 +22,7 @@ void shift::ShiftOptions::describe(Fields& fields) {
       .one_of({"auto", "model", "probe"});
   fields.add("train", &train, "Clean images to fit a probe to; by default DATA's training split, or half of it")
       .shown_as("DATA");
+  fields.add("no_depth", &no_depth, "Do not follow the shifted sets through the layers");
   pooling.describe(fields);
   inputs.describe(fields);
 }
@@ -43,7 +46,7 @@ class ShiftCommand final : public Command {
       data = fs::path(data) / "original";
     }
     const bool compares = !options.shifted.empty() || !options.masks.empty() || !options.baseline.empty() ||
-                          !options.train.empty() || options.head == "model" ||
+                          !options.train.empty() || options.head == "model" || options.no_depth ||
                           !changed_options(options.corruption).empty();
     const bool infers = options.domains.empty();
     if (options.domains == Strings{"none"}) options.domains.clear();

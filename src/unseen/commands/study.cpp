@@ -17,8 +17,8 @@ struct Run {
 
   /// Calls `use` with the Invocation, and says in any Error which run it is from.
   template <class Use>
-  void invoke(const std::string& file, Use use) const {
-    Invocation invocation("finetune");
+  void invoke(const std::string& file, const Ranks& ranks, Use use) const {
+    Invocation invocation("finetune", ranks);
     for (const auto& [key, value] : options.items()) {
       if (!invocation.fields().has(key)) {
         throw Error(
@@ -69,7 +69,8 @@ class StudyCommand final : public Command {
     // A mistake in the last entry must not wait for hours of training to show.
     for (const Run& run : runs) {
       if (run.seed == plan.seeds.front())
-        run.invoke(file_, [&](Invocation& finetune) { finetune.check(context.runtime.progress); });
+        run.invoke(file_, context.runtime.ranks,
+                   [&](Invocation& finetune) { finetune.check(context.runtime.progress); });
     }
 
     std::vector<DataRuns> study;
@@ -84,7 +85,7 @@ class StudyCommand final : public Command {
     for (const Run& run : runs) {
       if (study.empty() || study.back().data != run.data.name) study.push_back({run.data.name, run.data.number});
       if (run.seed == plan.seeds.front()) study.back().models.push_back({run.model.name});
-      run.invoke(file_, [&](Invocation& finetune) {
+      run.invoke(file_, context.runtime.ranks, [&](Invocation& finetune) {
         const Result result = finetune.run(
             labelled(context.runtime.progress, sformat("[{}/{}] {}: ", records.size() + 1, runs.size(), run.title())));
         finetune.save(result);

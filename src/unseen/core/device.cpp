@@ -10,7 +10,11 @@
 namespace unseen {
 namespace {
 
-std::optional<Error> gpu_trouble() {
+c10::Device gpu_for(int64_t local_rank) {
+  return {c10::kCUDA, static_cast<c10::DeviceIndex>(local_rank % at::detail::getCUDAHooks().deviceCount())};
+}
+
+std::optional<Error> gpu_trouble(int64_t local_rank) {
   Dl_info loaded{};
   dladdr(reinterpret_cast<void*>(&at::globalContext), &loaded);
   const fs::path library = fs::path(loaded.dli_fname).replace_filename("libtorch_cuda.so");
@@ -22,7 +26,7 @@ std::optional<Error> gpu_trouble() {
   }
   if (!at::hasCUDA()) return Error("--device cuda", "there is no usable GPU", "check the driver, or use --device cpu");
   try {  // A wheel has no kernels for a GPU that is too old or too new.
-    at::empty({1}, at::TensorOptions(at::kCUDA)).fill_(1).item();
+    at::empty({1}, at::TensorOptions(gpu_for(local_rank))).fill_(1).item();
   } catch (const c10::Error& error) {
     const std::string cause = error.what_without_backtrace();
     return Error("--device cuda", cause.substr(0, cause.find('\n')), "free the GPU, or use --device cpu");
@@ -36,10 +40,10 @@ at::Tensor pinned_like(const at::Tensor& tensor) {
 
 }  // namespace
 
-c10::Device open_device(const std::string& name) {
+c10::Device open_device(const std::string& name, int64_t local_rank) {
   const bool is_wanted = name == "cuda" || (name == "auto" && dlopen("libcuda.so.1", RTLD_LAZY) != nullptr);
   if (!is_wanted) return c10::kCPU;
-  const std::optional<Error> trouble = gpu_trouble();
+  const std::optional<Error> trouble = gpu_trouble(local_rank);
   if (trouble && name == "cuda") throw Error(*trouble);
   if (trouble) return c10::kCPU;
   at::Context& settings = at::globalContext();
@@ -47,7 +51,7 @@ c10::Device open_device(const std::string& name) {
     if (settings.float32Precision(at::Float32Backend::CUDA, op) == at::Float32Precision::TF32)
       settings.setFloat32Precision(at::Float32Backend::CUDA, op, at::Float32Precision::IEEE);
   }
-  return {c10::kCUDA, 0};
+  return gpu_for(local_rank);
 }
 
 bool gpu_has_bf16() { return at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8(); }

@@ -8,9 +8,10 @@
 
 namespace unseen {
 
-/// "cuda" is the first GPU, and "auto" is that if it can be used. All else is the CPU. torch's CUDA libraries slow
-/// every start, so they are loaded only here, and for "auto" only if there is a driver. Opening a GPU turns TF32 off.
-c10::Device open_device(const std::string& name);
+/// "cuda" is a GPU, which the ranks of a machine take in turn, and "auto" is that if it can be used. All else is the
+/// CPU. torch's CUDA libraries slow every start, so they are loaded only here, and for "auto" only if there is a
+/// driver. Opening a GPU turns TF32 off.
+c10::Device open_device(const std::string& name, int64_t local_rank = 0);
 
 /// Only once a GPU has been opened.
 bool gpu_has_bf16();

@@ -17,7 +17,8 @@ namespace {
 Error failure(const fs::path& path, std::string_view action, const std::error_code& code) {
   std::string remedy = "check the path and its permissions";
   if (code == std::errc::no_such_file_or_directory) remedy = "check the path";
-  if (code == std::errc::no_space_on_device) remedy = "free some space there, or choose another place";
+  if (code == std::errc::no_space_on_device || code.value() == EDQUOT)
+    remedy = "free some space there, or choose another place";
   return {path, sformat("cannot {}: {}", action, code.message()), remedy};
 }
 
@@ -38,6 +39,15 @@ std::array<int64_t, 4> stamp_of(const fs::path& path) {
 fs::path unique_path(const fs::path& folder) {
   std::random_device entropy;
   return folder / sformat(".unseen-{:08x}{:08x}.tmp", entropy(), entropy());
+}
+
+/// An Error names the file that the draft is for.
+void write_draft(const File& draft, const fs::path& path, std::string_view bytes, bool interruptible) {
+  try {
+    draft.write(bytes, interruptible);
+  } catch (const Error& error) {
+    throw Error(path, error.cause(), error.remedy());
+  }
 }
 
 fs::path draft_beside(const fs::path& path) {
@@ -164,7 +174,7 @@ AtomicFile::AtomicFile(const fs::path& path)
 
 AtomicFile::~AtomicFile() { unlink(draft_.c_str()); }
 
-void AtomicFile::write(std::string_view bytes) { file_.write(bytes); }
+void AtomicFile::write(std::string_view bytes) { write_draft(file_, path_, bytes, /*interruptible=*/true); }
 
 void AtomicFile::commit() {
   if (fsync(file_.descriptor()) != 0) throw system_failure(path_, "write it");
@@ -172,7 +182,7 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::commit_in_haste(std::string_view bytes) {
-  file_.write(bytes, /*interruptible=*/false);
+  write_draft(file_, path_, bytes, /*interruptible=*/false);
   rename_draft();
 }
 

@@ -55,6 +55,12 @@ int64_t available_cpus(const fs::path& cgroup_root) {
   return std::max<int64_t>(1, std::llround(cpus));
 }
 
+std::string cpu_identity() {
+  cpu_set_t mask{};
+  sched_getaffinity(0, sizeof mask, &mask);
+  return {reinterpret_cast<const char*>(&mask), sizeof mask};
+}
+
 OperatorThreads::OperatorThreads(int64_t count) : outer_(at::get_num_threads()) {  // Whose first use resets the count.
   omp_set_num_threads(static_cast<int>(count));
   if (MKL_Set_Num_Threads_Local != nullptr) outer_in_mkl_ = MKL_Set_Num_Threads_Local(static_cast<int>(count));

@@ -7,11 +7,15 @@
 #include <functional>
 
 #include "unseen/core/progress.h"
+#include "unseen/core/ranks.h"
 
 namespace unseen {
 
 /// The CPUs that this process may use: the smaller of its affinity mask and its cgroup quota.
 int64_t available_cpus(const std::filesystem::path& cgroup_root = "/sys/fs/cgroup");
+
+/// The same for two processes of one machine only if they may run on the same CPUs.
+std::string cpu_identity();
 
 /// Sets how many threads share each tensor operation that this thread starts, for as long as it lives. Unlike
 /// `at::set_num_threads`, it leaves the rest of the process alone.
@@ -33,6 +37,7 @@ struct Runtime {
   uint64_t seed = 0;
   ProgressSink progress;
   c10::Device device = c10::kCPU;
+  Ranks ranks;
 
   /// Runs `job(0)` to `job(count - 1)`, without gradients, each on one thread. Tensor operations inside a job stay on
   /// that thread, so no core waits at a barrier and no result depends on the number of threads. After an exception no

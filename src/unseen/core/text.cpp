@@ -143,7 +143,9 @@ std::string printable(std::string_view text) {
   const std::string valid = take(g_utf8_make_valid(std::string(text).c_str(), static_cast<gssize>(text.size())));
   std::string shown;
   for (const char* at = valid.c_str(); *at != '\0'; at = g_utf8_next_char(at)) {
-    shown += g_unichar_iscntrl(g_utf8_get_char(at)) ? "\ufffd" : std::string_view(at, g_utf8_next_char(at));
+    const gunichar letter = g_utf8_get_char(at);
+    const bool is_barred = g_unichar_iscntrl(letter) || letter == 0xfffe || letter == 0xffff;  // XML bars those two.
+    shown += is_barred ? "\ufffd" : std::string_view(at, g_utf8_next_char(at));
   }
   return shown;
 }

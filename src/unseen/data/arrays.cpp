@@ -16,7 +16,12 @@ at::Tensor as_rgb(const at::Tensor& images, const std::string& where) {
     throw Error(where, c10::str("its images are of type ", grid.scalar_type(), ", whose range is not known"),
                 "save them as uint8, from 0 to 255");
   }
-  return (has_channels(3) ? grid : grid.permute({0, 2, 3, 1})).expand({-1, -1, -1, 3});
+  if (!has_channels(3)) grid = grid.permute({0, 2, 3, 1});
+  require_few_pixels(grid.size(1), grid.size(2), where);
+  if (constexpr int64_t most = 20'000'000; grid.size(0) > most)
+    throw Error(where, sformat("it holds {}; the limit is {}", counted(grid.size(0), "image"), with_commas(most)),
+                "split it");
+  return grid.expand({-1, -1, -1, 3});
 }
 
 Strings label_names(const at::Tensor& labels, int64_t count, const Strings& class_names, const std::string& where) {

@@ -1,10 +1,35 @@
 #include "unseen/data/catalog.h"
 
+#include "unseen/core/digest.h"
 #include "unseen/core/error.h"
 #include "unseen/core/format.h"
 #include "unseen/core/random.h"
 
 namespace unseen {
+
+std::vector<Skipped> skipped_by_all(const std::vector<Skipped>& own, const Ranks& ranks) {
+  Json items = Json::array();
+  for (const auto& [name, reason, remedy] : own) items.push_back(Json::array({name, reason, remedy}));
+  std::vector<Skipped> all;
+  for (const Json& part : ranks.gather(items)) {
+    for (const Json& item : part) all.push_back({item[0], item[1], item[2]});
+  }
+  return all;
+}
+
+Catalog Catalog::without(const std::vector<Skipped>& faults, Indices& rows) const {
+  std::vector<bool> is_lost(size());
+  for (const Skipped& fault : faults) is_lost[row_of(fault.name)] = true;
+  rows = indices_where(size(), [&](int64_t row) { return !is_lost[row]; });
+  if (rows.empty()) throw faults.front().as_last_of(source);
+  Catalog rest = subset(rows);
+  rest.skipped.insert(rest.skipped.end(), faults.begin(), faults.end());
+  return rest;
+}
+
+void Catalog::require_same_in(const Ranks& ranks) const {
+  if (ranks.size() > 1) ranks.require_same("images", sha256(dump_json({names, labels})));
+}
 
 Catalog Catalog::subset(const Indices& rows) const {
   Catalog part = *this;

@@ -6,6 +6,7 @@
 
 #include "unseen/core/error.h"
 #include "unseen/core/options.h"
+#include "unseen/core/ranks.h"
 #include "unseen/core/tensor.h"
 #include "unseen/core/text.h"
 
@@ -26,6 +27,9 @@ struct Skipped {
 };
 
 inline void to_json(Json& json, const Skipped& skipped) { json = {{"path", skipped.name}, {"reason", skipped.reason}}; }
+
+/// Those of every rank, in order.
+std::vector<Skipped> skipped_by_all(const std::vector<Skipped>& own, const Ranks& ranks);
 
 constexpr int64_t no_label = -1;
 
@@ -56,6 +60,10 @@ struct Catalog {
   int64_t row_of(const std::string& name) const { return std::ranges::lower_bound(names, name) - names.begin(); }
   /// Those rows alone. Classes that lose all their rows are dropped, and the rest renumbered.
   Catalog subset(const Indices& rows) const;
+  /// With those samples among the skipped ones; `rows` become the others. Throws if none is left.
+  Catalog without(const std::vector<Skipped>& faults, Indices& rows) const;
+  /// Throws unless all ranks have these names and labels.
+  void require_same_in(const Ranks& ranks) const;
   std::vector<Indices> rows_by_class() const;
   /// The positions of the classes that the user named in `option`; letter case may differ.
   Indices find_classes(const Strings& typed, const std::string& option) const;

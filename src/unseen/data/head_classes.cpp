@@ -16,7 +16,7 @@ std::string first_synonym(const std::string& name) { return name.substr(0, name.
 /// The id that a name is or starts with ("n01440764_tench"), or nothing.
 std::string wordnet_id_of(const std::string& name) {
   static const std::regex pattern("(n[0-9]{8})( .*)?");
-  const std::string plain = folded(name);
+  const std::string plain = folded(name).substr(0, 10);  // A regex recurses for each letter.
   std::smatch match;
   return std::regex_match(plain, match, pattern) ? match.str(1) : "";
 }

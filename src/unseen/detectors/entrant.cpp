@@ -141,16 +141,19 @@ std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examp
     for (const int64_t i : team) reader.with_logits |= reader_for(entrants[i], set, lens).with_logits;
     Indices grid;
     std::once_flag seen;
-    const at::Tensor all = reader.map(runtime, task, [&](const Rows& rows) {
-      std::vector<at::Tensor> columns(team.size());
-      std::ranges::transform(team, columns.begin(),
-                             [&](int64_t i) { return entrants[i].scorer(rows, entrants[i].settings); });
-      if (maps != nullptr && rows.maps.defined()) {
-        std::call_once(seen, [&] { grid = rows.maps.sizes().slice(1).vec(); });
-        columns.push_back(rows.maps.flatten(1).to(at::kDouble));
-      }
-      return at::cat(columns, 1);
-    });
+    const at::Tensor all = reader.map(
+        runtime, task,
+        [&](const Rows& rows) {
+          std::vector<at::Tensor> columns(team.size());
+          std::ranges::transform(team, columns.begin(),
+                                 [&](int64_t i) { return entrants[i].scorer(rows, entrants[i].settings); });
+          if (maps != nullptr && rows.maps.defined()) {
+            std::call_once(seen, [&] { grid = rows.maps.sizes().slice(1).vec(); });
+            columns.push_back(rows.maps.flatten(1).to(at::kDouble));
+          }
+          return at::cat(columns, 1);
+        },
+        runtime.ranks);
     int64_t first = 0;
     for (const int64_t i : team) {
       scores[i] = all.narrow(1, first, std::ssize(entrants[i].settings));

@@ -85,12 +85,16 @@ void Reader::for_each(const std::function<void(const Rows&)>& visit) const {
 }
 
 at::Tensor Reader::map(const Runtime& runtime, const std::string& task,
-                       const std::function<at::Tensor(const Rows&)>& compute) const {
+                       const std::function<at::Tensor(const Rows&)>& compute, const Ranks& ranks) const {
   const int64_t length = !with_images ? 126 : lens.model->info().device.is_cpu() ? 2 : 8;
-  Progress progress(task.empty() ? ProgressSink() : runtime.progress, {.task = task, .unit = "image", .total = size()});
+  const Ranks sharing = with_images && size() >= length * ranks.size() ? ranks : Ranks();  // Each gets a block.
+  const Ranks::Share own = sharing.share(size(), length);
+  Progress progress(task.empty() ? ProgressSink() : runtime.progress,
+                    {.task = task, .unit = "image", .total = own.count});
   at::Tensor all;
   std::once_flag made;
-  runtime.for_each((size() + length - 1) / length, [&](int64_t block) {
+  runtime.for_each((own.count + length - 1) / length, [&](int64_t job) {
+    const int64_t block = own.first / length + job;
     const Rows part = rows(block_of(block, length, size()));
     const at::Tensor values = compute(part);
     std::call_once(made, [&] {
@@ -101,6 +105,7 @@ at::Tensor Reader::map(const Runtime& runtime, const std::string& task,
     all.narrow(0, block * length, values.size(0)).copy_(values);
     progress.advance(std::ssize(part.places));
   });
+  if (all.defined()) sharing.merge_shares(all, length);
   return all;
 }
 

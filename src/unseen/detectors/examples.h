@@ -86,8 +86,9 @@ struct Reader {
   /// Visits every block in order.
   void for_each(const std::function<void(const Rows&)>& visit) const;
   /// What `compute` gives for each block, joined along the rows. All threads share the blocks, under that `task`.
-  at::Tensor map(const Runtime& runtime, const std::string& task,
-                 const std::function<at::Tensor(const Rows&)>& compute) const;
+  /// So do the `ranks`, if it runs the network.
+  at::Tensor map(const Runtime& runtime, const std::string& task, const std::function<at::Tensor(const Rows&)>& compute,
+                 const Ranks& ranks = {}) const;
 };
 
 }  // namespace unseen::ood

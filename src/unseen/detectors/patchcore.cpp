@@ -81,10 +81,12 @@ State fit(const Fitting& fitting) {
   const ops::RowBank projection(signs);
   Indices chosen =
       coreset(fitting.train
-                  .map(fitting.runtime, "Describing patches",
-                       [&](const Rows& rows) {
-                         return projection.dot(patches(rows).sub_(centre).flatten(0, 1)).unflatten(0, {-1, per_image});
-                       })
+                  .map(
+                      fitting.runtime, "Describing patches",
+                      [&](const Rows& rows) {
+                        return projection.dot(patches(rows).sub_(centre).flatten(0, 1)).unflatten(0, {-1, per_image});
+                      },
+                      fitting.runtime.ranks)
                   .flatten(0, 1),
               count, fitting.runtime);
   std::ranges::sort(chosen);

@@ -14,23 +14,6 @@ namespace {
 constexpr size_t digest_length = 64;
 constexpr size_t largest_segment = 16 << 20;
 
-/// Those that the network computes anyway. Other pooling may make it round otherwise, so that gets no company.
-Extractor with_usual_outputs(Extractor extract) {
-  const ModelInfo& model = extract.model->info();
-  Strings keys;
-  int64_t deepest = 0;
-  for (const PooledLayer& output : extract.outputs) {
-    if (keys.emplace_back(output.key()) != PooledLayer(output.info(), "auto").key()) return extract;
-    deepest = std::max(deepest, output.info().cost);
-  }
-  if (deepest < model.cost) return extract;
-  std::vector<PooledLayer> usual = pooled_layers(model, {});
-  if (!model.classes.empty()) usual.push_back(logits_of(model));
-  std::ranges::copy_if(usual, std::back_inserter(extract.outputs),
-                       [&](const PooledLayer& output) { return !contains(keys, output.key()); });
-  return extract;
-}
-
 /// Of the image in each row.
 Strings digests_in(const Safetensors& file, const fs::path& path) {
   if (!file.tensors.contains("digests")) throw damaged_file(path);

@@ -21,8 +21,6 @@ class FeatureCache {
   static std::unique_ptr<FeatureCache> open(const Extractor& wanted, const Runtime& runtime);
   FeatureCache(const Extractor& wanted, const std::string& model_digest);
 
-  /// The wanted outputs, and after them those that other commands are likely to want and that cost next to nothing.
-  const Extractor& extractor() const { return extractor_; }
   /// A sentence on why new features were not kept, if they were not. That never stops a pass.
   const std::string& trouble() const { return trouble_; }
 
@@ -53,7 +51,7 @@ class Shelf {
   ~Shelf();
 
   std::optional<Row> find(const std::string& digest);
-  /// `vectors` are those of the cache's `extractor`.
+  /// `vectors` are the wanted outputs, `with_usual_outputs`.
   void add(const Strings& digests, const std::vector<at::Tensor>& vectors, const std::vector<Strings>& changes);
 
  private:

@@ -31,4 +31,20 @@ std::vector<at::Tensor> Extractor::operator()(const at::Tensor& pixels, const Ar
   return all.cpu().split_with_sizes(widths, 1);
 }
 
+Extractor with_usual_outputs(Extractor extract) {
+  const ModelInfo& model = extract.model->info();
+  Strings keys;
+  int64_t deepest = 0;
+  for (const PooledLayer& output : extract.outputs) {
+    if (keys.emplace_back(output.key()) != PooledLayer(output.info(), "auto").key()) return extract;
+    deepest = std::max(deepest, output.info().cost);
+  }
+  if (deepest < model.cost) return extract;
+  std::vector<PooledLayer> usual = pooled_layers(model, {});
+  if (!model.classes.empty()) usual.push_back(logits_of(model));
+  std::ranges::copy_if(usual, std::back_inserter(extract.outputs),
+                       [&](const PooledLayer& output) { return !contains(keys, output.key()); });
+  return extract;
+}
+
 }  // namespace unseen

@@ -26,4 +26,8 @@ struct Extractor {
   std::vector<at::Tensor> operator()(const at::Tensor& pixels, const Arithmetic& arithmetic) const;
 };
 
+/// Adds, after the wanted outputs, those that other commands are likely to want and that the network computes anyway.
+/// Other pooling may make it round otherwise, so that gets no company.
+Extractor with_usual_outputs(Extractor extract);
+
 }  // namespace unseen

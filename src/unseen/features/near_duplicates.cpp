@@ -17,6 +17,7 @@ namespace {
 constexpr Size thumbnail_size = {16, 16};
 constexpr Size compared_size = {256, 256};
 constexpr int64_t window = 35;
+constexpr int64_t no_original = -1;
 // How far out people had to look for duplicates in ImageNetV2.
 constexpr double rms_radius = 24.7;
 constexpr double dssim_radius = 0.2205;
@@ -41,6 +42,28 @@ Indices distinct_rows(const Fingerprints& images) {
   return indices_where(std::ssize(images.digests), [&](int64_t row) { return firsts.at(images.digests[row]) == row; });
 }
 
+/// For each image, the original that it is identical to or far nearer to than to any other; or `no_original`.
+Indices originals_of(const Fingerprints& images, const Fingerprints& originals, const Runtime& runtime) {
+  constexpr double farthest = 2 - 2 * 0.9;  // Squared, as is the ratio.
+  constexpr double ratio = 0.15;
+  const bool is_within = &images == &originals;
+  const Indices distinct = distinct_rows(originals);
+  const at::Tensor points = outlines_of(originals.thumbnails.index_select(0, to_tensor(distinct)));
+  Indices found(images.digests.size(), no_original);
+  for (int64_t i = 0; const std::vector<Neighbour>& nearest :
+                      nearest_rows(is_within ? points : outlines_of(images.thumbnails), points, 2, runtime)) {
+    if (!nearest.empty() && nearest.front().distance < std::min(farthest, ratio * (nearest.back().distance - 1e-3)))
+      found[is_within ? distinct[i] : i] = distinct[nearest.front().row];
+    ++i;
+  }
+  const std::map<std::string, int64_t> firsts = firsts_of(originals);
+  for (int64_t row = 0; row < std::ssize(found); ++row) {
+    const auto first = firsts.find(images.digests[row]);
+    if (first != firsts.end() && (!is_within || first->second != row)) found[row] = first->second;
+  }
+  return found;
+}
+
 /// For each image, the others that may be near enough to be worth decoding again. Of identical images only the first is
 /// searched, since they would fill each other's places.
 std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const Fingerprints& others,
@@ -49,6 +72,15 @@ std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const F
   const Indices rows = distinct_rows(images);
   const Indices other_rows = distinct_rows(others);
   std::vector<std::set<int64_t>> candidates(images.digests.size());
+  const auto add = [&](int64_t row, int64_t other) {
+    candidates[is_within ? std::max(row, other) : row].insert(is_within ? std::min(row, other) : other);
+  };
+  for (int64_t row = 0; const int64_t original : originals_of(images, others, runtime)) {
+    if (original != no_original) add(row, original);
+    ++row;
+  }
+  if (options.only_copies) return candidates;
+
   const auto search = [&](const auto& vectors_of, double farthest) {
     const at::Tensor queries = vectors_of(images).index_select(0, to_tensor(rows));
     const at::Tensor points = is_within ? queries : vectors_of(others).index_select(0, to_tensor(other_rows));
@@ -56,9 +88,7 @@ std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const F
          const std::vector<Neighbour>& nearest : nearest_rows(queries, points, options.neighbours, runtime)) {
       const int64_t row = rows[i++];
       for (const Neighbour& neighbour : nearest) {
-        const int64_t other = other_rows[neighbour.row];
-        if (neighbour.distance <= farthest)
-          candidates[is_within ? std::max(row, other) : row].insert(is_within ? std::min(row, other) : other);
+        if (neighbour.distance <= farthest) add(row, other_rows[neighbour.row]);
       }
     }
   };
@@ -69,11 +99,6 @@ std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const F
   search([](const Fingerprints& prints) { return outlines_of(prints.thumbnails); }, 2 - 2 * least_correlation);
   if (images.embeddings.defined()) search(std::mem_fn(&Fingerprints::embeddings), 2 - 2 * options.similarity);
 
-  const std::map<std::string, int64_t> firsts = firsts_of(others);
-  for (int64_t row = 0; row < std::ssize(candidates); ++row) {
-    const auto first = firsts.find(images.digests[row]);
-    if (first != firsts.end() && (!is_within || first->second != row)) candidates[row].insert(first->second);
-  }
   return candidates;
 }
 
@@ -91,29 +116,35 @@ double rms_between(const at::Tensor& a, const at::Tensor& b) {
 }  // namespace
 
 Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime& runtime) {
-  Catalog catalog = images->catalog();
+  const Catalog& catalog = images->catalog();
   if (catalog.inputs)
     throw Error(catalog.source, "its images are normalised tensors", "give the images themselves, with no transform");
-  digests.resize(catalog.size());
+  const Ranks& ranks = runtime.ranks;
+  catalog.require_same_in(ranks);
+  const Ranks::Share share = ranks.share(catalog.size());
+  Strings own(share.count);
   thumbnails = at::empty({catalog.size(), thumbnail_size.area() * 3}, at::kFloat);
-  std::vector<Skipped> faults(catalog.size());
-  Progress progress(runtime.progress, {.task = "Reading " + catalog.source, .unit = "image", .total = catalog.size()});
-  runtime.for_each(catalog.size(), [&](int64_t row) {
-    try {
-      const at::Tensor image = images->load(row).tensors.at("image");
-      digests[row] = StoredImage{.pixels = image}.digest();
-      thumbnails[row].copy_(thumbnail_of(image));
-    } catch (const Error& error) {
-      faults[row] = {catalog.names[row], error.cause(), error.remedy()};
-      if (strict) throw faults[row].refusal();
-    }
-    progress.advance();
-  });
-  const Indices rows = indices_where(catalog.size(), [&](int64_t row) { return !digests[row].empty(); });
-  if (rows.empty()) throw faults.front().as_last_of(catalog.source);
-  std::ranges::copy_if(faults, std::back_inserter(catalog.skipped),
-                       [](const Skipped& fault) { return !fault.name.empty(); });
-  data = recatalogued(images, rows, catalog.subset(rows));
+  std::vector<Skipped> faults(share.count);
+  {
+    Progress progress(runtime.progress, {.task = "Reading " + catalog.source, .unit = "image", .total = share.count});
+    runtime.for_each(share.count, [&](int64_t i) {
+      try {
+        const at::Tensor image = images->load(share.first + i).tensors.at("image");
+        own[i] = StoredImage{.pixels = image}.digest();
+        thumbnails[share.first + i].copy_(thumbnail_of(image));
+      } catch (const Error& error) {
+        faults[i] = {catalog.names[share.first + i], error.cause(), error.remedy()};
+        if (strict) throw faults[i].refusal();
+      }
+      progress.advance();
+    });
+  }
+  ranks.merge_shares(thumbnails);
+  for (const Json& part : ranks.gather(own)) digests.insert(digests.end(), part.begin(), part.end());
+  std::erase_if(faults, [](const Skipped& fault) { return fault.name.empty(); });
+  Indices rows;
+  const Catalog readable = catalog.without(skipped_by_all(faults, ranks), rows);
+  data = recatalogued(images, rows, readable);
   digests = gathered(digests, rows);
   thumbnails = thumbnails.index_select(0, to_tensor(rows));
 }
@@ -121,19 +152,9 @@ Fingerprints::Fingerprints(const SharedData& images, bool strict, const Runtime&
 at::Tensor outline_of(const at::Tensor& image) { return outlines_of(thumbnail_of(image).unsqueeze(0))[0]; }
 
 Strings sure_copies(const Fingerprints& images, const Fingerprints& originals, const Runtime& runtime) {
-  constexpr double farthest = 2 - 2 * 0.9;  // Squared, as is the ratio.
-  constexpr double ratio = 0.15;
-  const std::map<std::string, int64_t> firsts = firsts_of(originals);
-  const at::Tensor points = outlines_of(originals.thumbnails.index_select(0, to_tensor(distinct_rows(originals))));
-  Strings names;
-  for (size_t row = 0;
-       const std::vector<Neighbour>& nearest : nearest_rows(outlines_of(images.thumbnails), points, 2, runtime)) {
-    const double distance = nearest.front().distance;
-    const bool stands_out = distance < std::min(farthest, ratio * (nearest.back().distance - 1e-3));
-    if (stands_out || firsts.contains(images.digests[row])) names.push_back(images.data->catalog().names[row]);
-    ++row;
-  }
-  return names;
+  const Indices found = originals_of(images, originals, runtime);
+  return gathered(images.data->catalog().names,
+                  indices_where(std::ssize(found), [&](int64_t row) { return found[row] != no_original; }));
 }
 
 std::vector<NearPair> near_pairs(const Fingerprints& images, const Fingerprints& others, const NearOptions& options,

@@ -39,6 +39,7 @@ struct NearPair {
 struct NearOptions {
   int64_t neighbours = 3;
   double similarity = 0.9;
+  bool only_copies = false;  ///< In the sense of `sure_copies`.
 };
 
 /// The pairs of an image and one of its nearest among `others`, which may be the same set, that need a review.

@@ -27,6 +27,18 @@ at::Tensor compact(const at::Tensor& values, const Indices& kept) {
   return values.narrow(0, 0, std::ssize(kept));
 }
 
+/// What all the ranks found, each in its share of the rows.
+Sweep::Outcome merged(const Sweep::Outcome& own, const Ranks& ranks) {
+  if (ranks.size() == 1) return own;
+  Sweep::Outcome all = {.skipped = skipped_by_all(own.skipped, ranks)};
+  for (const Json& part : ranks.gather({{"kept", own.kept}, {"changes", own.changes}, {"cached", own.cached}})) {
+    for (const Json& row : part["kept"]) all.kept.push_back(row);
+    for (const auto& [change, count] : part["changes"].items()) all.changes[change] += count.get<int64_t>();
+    all.cached += part["cached"].get<int64_t>();
+  }
+  return all;
+}
+
 Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& request, const PrecisionChoice& choice) {
   Strings methods;
   for (const PooledLayer& layer : request.layers) {
@@ -85,6 +97,10 @@ Pass::Pass(const Model& model, const Dataset& data, PassRequest request, PassOpt
   if (request_.logits && !info.classes.empty()) extract_.outputs.push_back(logits_of(info));
   if (!options_.no_cache && !request_.is_transient && !request_.framing)
     cache_ = FeatureCache::open(extract_, runtime_);
+  if (runtime_.ranks.size() > 1) {
+    runtime_.ranks.require_same("models or devices", sformat("{} {} {}", model.digest(runtime_), info.recipe.describe(),
+                                                             options_.batch_for(info)));
+  }
   choice_ = choose_precision(options_.precision, extract_, data, runtime_, cache_.get());
 }
 
@@ -93,6 +109,8 @@ Features Pass::run(const Dataset& data, const std::string& name) const {
   const Catalog& catalog = data.catalog();
   require_nothing_skipped(catalog, options_);
   info.require_fit(catalog);
+  const Ranks& ranks = runtime_.ranks;
+  catalog.require_same_in(ranks);
   int64_t bytes = 0;
   for (const PooledLayer& output : extract_.outputs) bytes += catalog.size() * output.info().width * element;
   const std::vector<at::Tensor> store = allocate(extract_, catalog.size(), /*on_disk=*/bytes > request_.memory_budget);
@@ -109,6 +127,7 @@ Features Pass::run(const Dataset& data, const std::string& name) const {
                  request_.framing,
                  name.empty() ? usual_task : sformat("Running {} on {}", info.name, name)};
   sweep.purpose += name;
+  if (!request_.is_transient && !request_.framing) sweep.finished = options_.finished.get();
   const auto keep = [&](const Indices& rows, const std::vector<at::Tensor>& vectors) {
     const Strings names = gathered(catalog.names, rows);
     const at::Tensor places = to_tensor(rows);
@@ -117,22 +136,26 @@ Features Pass::run(const Dataset& data, const std::string& name) const {
       store[i].index_copy_(0, places, vectors[i]);
     }
   };
-  auto [kept, skipped, changes, cached] = sweep(first_indices(catalog.size()), choice.arithmetic, keep);
+  const Ranks::Share share = ranks.share(catalog.size(), sweep.batch_size);
+  Indices rows(share.count);
+  std::iota(rows.begin(), rows.end(), share.first);
+  const Sweep::Outcome own = sweep(rows, choice.arithmetic, keep);
+  auto [kept, skipped, changes, cached] = merged(own, ranks);
   skipped.insert(skipped.end(), catalog.skipped.begin(), catalog.skipped.end());
   std::ranges::sort(skipped, {}, &Skipped::name);
   if (kept.empty()) throw skipped.front().as_last_of(catalog.source);
 
   if (request_.settle_close_calls && choice.logit_error > 0 && info.classes.size() > 1) {
-    Indices close = kept;
+    Indices close = own.kept;
     std::erase_if(close, [&](int64_t row) {
       const std::vector<double> top = to_vector<double>(std::get<0>(store.back()[row].topk(2)));
       return top[0] - top[1] > 2 * choice.logit_error;
     });
     sweep.task = "Settling close calls in fp32";
-    sweep(close, Arithmetic(), keep);
-    choice.reason += sformat("; {} run again in fp32", counted(std::ssize(close), "close call"));
+    const int64_t settled = std::ssize(merged(sweep(close, Arithmetic(), keep), ranks).kept);
+    choice.reason += sformat("; {} run again in fp32", counted(settled, "close call"));
   }
-
+  for (const at::Tensor& values : store) ranks.merge_shares(values, sweep.batch_size);
   info.require_unchanged();
   Features features = {.catalog = catalog.subset(kept), .origin = origin_of(info, catalog, request_, choice)};
   features.catalog.skipped = skipped;

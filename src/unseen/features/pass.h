@@ -5,6 +5,7 @@
 #include "unseen/core/runtime.h"
 #include "unseen/data/batch.h"
 #include "unseen/features/features.h"
+#include "unseen/features/finished_passes.h"
 #include "unseen/features/precision_check.h"
 
 namespace unseen {
@@ -15,6 +16,7 @@ struct PassOptions {
   int64_t batch_size = 0;
   bool strict = false;
   bool no_cache = false;
+  std::shared_ptr<FinishedPasses> finished;  ///< For passes that serve each other. No option sets it.
 
   void describe(Fields& fields);
   /// The one that was asked for, or else one that suits the model and its device.
@@ -41,7 +43,8 @@ class Pass {
   /// The precision is checked on that data.
   Pass(const Model& model, const Dataset& data, PassRequest request, PassOptions options, Runtime runtime);
 
-  /// Each thread decodes a batch, runs it and pools it, so that neither images nor activations pile up. One of many
+  /// Each thread decodes a batch, runs it and pools it, so that neither images nor activations pile up. Ranks divide
+  /// the batches, and each gets all the features. One of many
   /// sets has a `name`, which progress shows and under which its rows are cached apart.
   Features run(const Dataset& data, const std::string& name = "") const;
 

@@ -147,12 +147,8 @@ void require_int8(const ModelInfo& model) {
   if (!ops::has_fast_int8()) refuse("our int8 kernels do not run on this CPU", "use auto or fp32");
 }
 
-}  // namespace
-
-bool offers_bf16(c10::Device device) { return device.is_cpu() ? ops::has_fast_bf16() : gpu_has_bf16(); }
-
-PrecisionChoice choose_precision(const std::string& asked, const Extractor& extract, const Dataset& data,
-                                 const Runtime& runtime, FeatureCache* cache) {
+PrecisionChoice own_choice(const std::string& asked, const Extractor& extract, const Dataset& data,
+                           const Runtime& runtime, FeatureCache* cache) {
   const ModelInfo& model = extract.model->info();
   const bool is_int8 = asked == "int8";
   if (is_int8) require_int8(model);
@@ -170,6 +166,20 @@ PrecisionChoice choose_precision(const std::string& asked, const Extractor& extr
                     /*images=*/is_int8 ? 8 : 4);
   if (!check.has_images()) return {{}, sformat("too few images for {} to pay", is_int8 ? "int8" : "bf16")};
   return is_int8 ? check_int8(check, has_bf16 ? Precision::bf16 : Precision::fp32) : check_bf16(check);
+}
+
+}  // namespace
+
+bool offers_bf16(c10::Device device) { return device.is_cpu() ? ops::has_fast_bf16() : gpu_has_bf16(); }
+
+PrecisionChoice choose_precision(const std::string& asked, const Extractor& extract, const Dataset& data,
+                                 const Runtime& runtime, FeatureCache* cache) {
+  PrecisionChoice choice = own_choice(asked, extract, data, runtime, cache);
+  for (const Json& other : runtime.ranks.gather({choice.arithmetic.key(), choice.logit_error})) {
+    if (other[0].get<std::string>() != choice.arithmetic.key()) return {{}, "the ranks' hardware differs"};
+    choice.logit_error = std::max(choice.logit_error, other[1].get<double>());
+  }
+  return choice;
 }
 
 }  // namespace unseen

@@ -9,7 +9,8 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
   if (total == 0) return {};
   std::optional<Shelf> shelf;
   if (cache != nullptr) shelf.emplace(*cache, arithmetic, purpose);
-  const Extractor& network = cache != nullptr ? cache->extractor() : extract;
+  const bool is_kept = cache != nullptr || finished != nullptr;
+  const Extractor network = is_kept ? with_usual_outputs(extract) : extract;
 
   const ModelInfo& model = extract.model->info();
   const c10::Device device = model.own_precision.empty() ? model.device : c10::kCPU;  // A module moves its own inputs.
@@ -29,12 +30,18 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
     const std::span part = std::span(rows).subspan(job * batch_size, std::min(batch_size, total - job * batch_size));
     std::map<int64_t, std::string> digests;
     std::map<int64_t, Shelf::Row> found;
+    int64_t cached = 0;
     const IsKnown is_known = [&](int64_t row, const std::string& digest) {
       digests[row] = digest;
-      if (std::optional<Shelf::Row> stored = shelf->find(digest)) found[row] = std::move(*stored);
+      std::optional<Shelf::Row> stored = finished ? finished->find(extract, arithmetic, digest) : std::nullopt;
+      if (!stored && shelf && (stored = shelf->find(digest))) {
+        ++cached;
+        if (finished) finished->add(extract, arithmetic, digest, *stored);
+      }
+      if (stored) found[row] = std::move(*stored);
       return found.contains(row);
     };
-    const Batch batch = load_batch(data, part, model.recipe, strict, framing, shelf ? is_known : IsKnown(), device);
+    const Batch batch = load_batch(data, part, model.recipe, strict, framing, is_kept ? is_known : IsKnown(), device);
     for (const auto& [row, stored] : found) accept({row}, stored.vectors, {stored.changes});
     if (!batch.rows.empty()) {
       const std::vector<at::Tensor> vectors = network(batch.tensors.at("image"), arithmetic);
@@ -42,11 +49,16 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
       Strings keys;
       for (const int64_t row : batch.rows) keys.push_back(digests[row]);
       if (shelf && !contains(keys, "")) shelf->add(keys, vectors, batch.changes);
+      for (int64_t i = 0; finished && !contains(keys, "") && i < std::ssize(keys); ++i) {
+        Shelf::Row row = {vectors, batch.changes[i]};
+        for (at::Tensor& vector : row.vectors) vector = vector.narrow(0, i, 1);
+        finished->add(network, arithmetic, keys[i], row);
+      }
     }
     progress.advance(std::ssize(part));
     const std::scoped_lock lock(mutex);
     outcome.skipped.insert(outcome.skipped.end(), batch.skipped.begin(), batch.skipped.end());
-    outcome.cached += std::ssize(found);
+    outcome.cached += cached;
   });
   std::ranges::sort(outcome.kept);
   return outcome;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "unseen/data/batch.h"
-#include "unseen/features/cache.h"
+#include "unseen/features/finished_passes.h"
 
 namespace unseen {
 
@@ -21,6 +21,7 @@ struct Sweep {
   std::string task;  ///< Progress is shown under this name, if there is one.
   /// Rows are cached apart by this, so that the precision check's never stand in for a pass's.
   std::string purpose = "pass";
+  FinishedPasses* finished = nullptr;  ///< Asked before the cache.
 
   struct Outcome {
     Indices kept;

@@ -76,6 +76,12 @@ std::string encode(const at::Tensor& pixels, Save save) {
 
 }  // namespace
 
+void require_few_pixels(int64_t height, int64_t width, const std::string& where) {
+  if (height * width <= most_pixels) return;
+  throw Error(where, sformat("it is {} x {} pixels; the limit is {} in all", width, height, with_commas(most_pixels)),
+              "shrink it, or cut it into tiles");
+}
+
 bool has_image_extension(std::string_view name) {
   static const Strings extensions =
       split("jpg jpeg jpe jfif png webp tif tiff bmp gif ppm pgm pbm pnm heic heif avif jxl", ' ');
@@ -120,10 +126,7 @@ Image StoredImage::decode() const {
   const int64_t height = file->Ysize;
   const int64_t width = file->Xsize;
   const int64_t bands = file->Bands;
-  if (height * width > most_pixels) {
-    throw Error(path, sformat("it is {} x {} pixels; the limit is {} in all", width, height, with_commas(most_pixels)),
-                "shrink it, or cut it into tiles");
-  }
+  require_few_pixels(height, width, path);
   const bool deep = file->BandFmt == VIPS_FORMAT_USHORT;
   const bool cmyk = file->Type == VIPS_INTERPRETATION_CMYK;
   const int64_t colours = cmyk ? 4 : bands < 3 ? 1 : 3;

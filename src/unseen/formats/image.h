@@ -14,6 +14,9 @@ struct Image {
   Strings changes;    ///< What decoding altered that the user should hear of, such as "alpha channel dropped".
 };
 
+/// Throws for an image that is past the limit.
+void require_few_pixels(int64_t height, int64_t width, const std::string& where);
+
 /// Whether the name ends as an image file's does, in any letter case. Decoding goes by content, not by name.
 bool has_image_extension(std::string_view name);
 

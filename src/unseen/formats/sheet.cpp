@@ -69,7 +69,7 @@ std::optional<double> Sheet::number(const TextRow& row, size_t column) const {
 int64_t Sheet::count(const TextRow& row, size_t column) const {
   std::string cell = row.cell(column);
   static const std::regex grouped("[1-9][0-9]{0,2}([,.' ][0-9]{3})+");
-  if (!parse_integer(cell) && std::regex_match(folded(cell), grouped))
+  if (cell.size() < 40 && !parse_integer(cell) && std::regex_match(folded(cell), grouped))
     std::erase_if(cell, [](char letter) { return letter < '0' || letter > '9'; });
   const double value = parse_number(replaced(cell, ",", ".")).value_or(-1);
   if (value < 0 || value > 1e12 || value != std::floor(value)) throw misread(row, column, "a count");

@@ -9,8 +9,8 @@
 namespace unseen {
 namespace {
 
-constexpr size_t largest_file = 2'000'000'000;
 constexpr size_t rows_above_table = 50;
+constexpr size_t longest_line = 10'000'000;
 
 /// Reads rows with the quoting of RFC 4180.
 class RowReader {
@@ -75,8 +75,8 @@ class RowReader {
 
 }  // namespace
 
-std::string read_text(const fs::path& path) {
-  const std::string bytes = read_file(path, largest_file);
+std::string read_text(const fs::path& path, size_t limit) {
+  const std::string bytes = read_file(path, limit);
   const char* encoding = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8";
   gsize size = 0;
   const std::unique_ptr<gchar, decltype(&g_free)> decoded(
@@ -124,6 +124,11 @@ std::string whole_number_or_text(const std::string& cell) {
 
 TextTable read_table(const fs::path& path, const std::vector<RowTest>& openers) {
   const std::string text = read_text(path);
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    if (end = text.find('\n', start); end - start > longest_line)
+      throw Error(path, sformat("it has a line of over {}", byte_size(longest_line)),
+                  "check that this is the table you meant");
+  }
   for (const RowTest& opens : openers) {
     for (const char separator : {',', '\t', ';', '|', ' '}) {
       RowReader reader(text, separator);

@@ -9,8 +9,8 @@
 
 namespace unseen {
 
-/// A file in UTF-8 or UTF-16, as UTF-8 with every line ended by '\n'.
-std::string read_text(const fs::path& path);
+/// A file in UTF-8 or UTF-16, as UTF-8 with every line ended by '\n'. One of over `limit` bytes is refused.
+std::string read_text(const fs::path& path, size_t limit = 2'000'000'000);
 
 struct TextRow {
   int64_t line = 0;

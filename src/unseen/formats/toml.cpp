@@ -12,7 +12,7 @@ namespace unseen {
 Json read_toml(const fs::path& path) {
   try {
     std::ostringstream json;
-    json << toml::json_formatter(toml::parse(read_text(path)));
+    json << toml::json_formatter(toml::parse(read_text(path, 10'000'000)));
     return Json::parse(json.str());
   } catch (const toml::parse_error& error) {
     throw Error(sformat("{}, line {}", path.string(), error.source().begin.line),

@@ -27,6 +27,7 @@ std::vector<Prediction> predict(const at::Tensor& logits, const Indices& truth, 
       if (output != prediction.output && values[output] == values[prediction.output]) prediction.tied = true;
     }
     prediction.confidence = 1 / total;
+    prediction.lead = values[prediction.output] - values[truth[row]];
   }
   return predictions;
 }

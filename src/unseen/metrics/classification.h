@@ -12,6 +12,7 @@ struct Prediction {
   double confidence = 0;   ///< Its softmax probability.
   int64_t truth_rank = 0;  ///< 1 if the prediction is right.
   bool tied = false;       ///< Another output has the same logit.
+  double lead = 0;         ///< Of its logit over the truth's.
 };
 
 /// `logits` is [rows, outputs]. Only the `allowed` outputs compete; they are in order, and include every truth.

@@ -59,7 +59,7 @@ Config processor_config(Repository& repository) {
 const Processor& find_processor(const Config& config, const std::string& usual) {
   const std::string key = config.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
   const std::regex suffix("(ImageProcessor|FeatureExtractor)(Fast|Pil)?$");
-  const auto found = processors().find(std::regex_replace(config.text(key, usual), suffix, ""));
+  const auto found = processors().find(std::regex_replace(shortened(config.text(key, usual), 200), suffix, ""));
   if (found != processors().end()) return found->second;
 
   throw config.unsupported(key, "the supported image processors are " + listed(keys_of(processors())));

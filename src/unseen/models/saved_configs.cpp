@@ -72,8 +72,8 @@ std::map<std::string, ParsedJson> saved_configs(const std::string& library, Pars
   if (!labels.empty()) config["num_labels"] = labels.size();
   if (ParsedJson& classes = config["architectures"];
       is_altered && classes.is_array() && !classes.empty() && classes[0].is_string()) {
-    const std::string family =
-        std::regex_replace(classes[0].get<std::string>(), std::regex("(For[A-Z].*|Model|Backbone)$"), "");
+    const std::string family = std::regex_replace(shortened(classes[0].get<std::string>(), 200),
+                                                  std::regex("(For[A-Z].*|Model|Backbone)$"), "");
     classes = ParsedJson::array({family + (labels.empty() ? "Model" : "ForImageClassification")});
   }
   for (size_t output = 0; output < labels.size(); ++output) {

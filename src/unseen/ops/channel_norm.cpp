@@ -24,6 +24,7 @@ struct Sets {
   int64_t count;
   int64_t groups;
   bool rectifies;
+  BatchPlace place;  ///< Of a set that goes on in other ranks.
 
   int64_t width() const { return x.size(3); }
   int64_t rows() const { return x.numel() / width(); }
@@ -73,10 +74,11 @@ Tensors gradients_of(const Sets& sets, const at::Tensor& weight, const at::Tenso
   const Tensors pulls = sets.means(mean, [&](const auto& job, const float* centre, int64_t offset, float* sums) {
     kernels::sum_pulls(job, buffer_of(given, offset), centre, sums);
   });
-  const at::Tensor stretch = sets.pooled(weight * pulls[1]) * scale.square();
+  const Tensors overall = sets.place.mean(at::stack(pulls)).unbind();
+  const at::Tensor stretch = sets.pooled(weight * overall[1]) * scale.square();
   const at::Tensor dx = sets.x.new_empty(given.sizes());
   const at::Tensor passed = has_residual && sets.rectifies ? given.new_empty(given.sizes()) : at::Tensor();
-  sets.apply({weight * scale, -scale * stretch, scale * (mean * stretch - sets.pooled(weight * pulls[0]))},
+  sets.apply({weight * scale, -scale * stretch, scale * (mean * stretch - sets.pooled(weight * overall[0]))},
              [&](const auto& job, const float* terms, int64_t offset) {
                kernels::channel_gradient(job, buffer_of(given, offset), terms, buffer_of(dx, offset),
                                          buffer_of(passed, offset));
@@ -91,11 +93,33 @@ struct Normalised {
   at::Tensor variance;
 };
 
+/// From the mean and variance of the images that are here, those of the whole batch.
+void spread_over_ranks(Normalised& moments, const BatchPlace& place) {
+  if (place.ranks.size() == 1) return;
+  const at::Tensor mean = moments.mean.to(at::kDouble);
+  const Tensors all = place.mean(at::stack({mean, moments.variance + mean.square()})).unbind();
+  moments.mean = all[0].to(at::kFloat);
+  moments.variance = (all[1] - all[0].square()).clamp_min(0).to(at::kFloat);
+}
+
+/// A batch norm over several ranks, in plain operators.
+Normalised normalise_plainly(const at::Tensor& map, const BatchNorm& norm, const BatchPlace& place) {
+  const at::Tensor x = as_grid(map).to(at::kFloat);
+  const at::Tensor rows = x.flatten(0, 2);
+  Normalised result = {.mean = rows.mean(0, /*keepdim=*/true),
+                       .variance = rows.var(0, /*unbiased=*/false, /*keepdim=*/true)};
+  spread_over_ranks(result, place);
+  const at::Tensor gain = norm.weight * (result.variance + norm.epsilon).rsqrt();
+  result.map = as_map((x - result.mean) * gain + norm.bias).to(map.scalar_type());
+  return result;
+}
+
 Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count, double epsilon, Activation activation,
-                     const at::Tensor& residual_map) {
+                     const at::Tensor& residual_map = {}, const BatchPlace& place = {}) {
   const at::Tensor x = as_grid(map).contiguous();
   const at::Tensor residual = residual_map.defined() ? as_grid(residual_map).contiguous() : at::Tensor();
-  const Sets sets = {x, at::empty(x.sizes(), operand_type()), count, norm.groups, activation == Activation::relu};
+  const Sets sets = {x,           at::empty(x.sizes(), operand_type()), count,
+                     norm.groups, activation == Activation::relu,       place};
   TORCH_CHECK(sets.width() % norm.groups == 0, "the groups do not divide the channels");
   Normalised result;
   at::Tensor scale;
@@ -110,6 +134,7 @@ Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count
     const at::Tensor own_mean = centres + moments[0];
     result.mean = sets.pooled(own_mean).contiguous();
     result.variance = sets.pooled((moments[1] - moments[0].square()).clamp_min_(0) + (own_mean - result.mean).square());
+    spread_over_ranks(result, place);
     scale = (result.variance + epsilon).rsqrt_();
     const at::Tensor gain = norm.weight * scale;
     sets.apply({gain, norm.bias - result.mean * gain}, [&](const auto& job, const float* terms, int64_t offset) {
@@ -118,9 +143,9 @@ Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count
   }
   at::Tensor y = sets.y;
   if (!takes_fast_path(x)) {
-    const auto backward = [count, groups = sets.groups, rectifies = sets.rectifies, adds = residual.defined()](
+    const auto backward = [count, place, groups = sets.groups, rectifies = sets.rectifies, adds = residual.defined()](
                               const at::Tensor& gradient, const Tensors& saved) {
-      return gradients_of({saved[0], saved[1], count, groups, rectifies}, saved[2], saved[3], saved[4],
+      return gradients_of({saved[0], saved[1], count, groups, rectifies, place}, saved[2], saved[3], saved[4],
                           gradient.contiguous(), adds);
     };
     y = with_backward(y, {x, norm.weight, norm.bias, residual}, {x, y, norm.weight, result.mean, scale}, backward);
@@ -132,23 +157,26 @@ Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count
 }  // namespace
 
 at::Tensor GroupNorm::operator()(const at::Tensor& x, Activation activation) const {
-  if (has_kernels(x)) return normalise(x, *this, x.size(0), /*epsilon=*/1e-5, activation, {}).map;
+  if (has_kernels(x)) return normalise(x, *this, x.size(0), /*epsilon=*/1e-5, activation).map;
   return activate(at::group_norm(x.to(at::kFloat), groups, weight, bias), activation).to(operand_type());
 }
 
 at::Tensor BatchNorm::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
   constexpr double momentum = 0.1;
   const bool learns = TrainingScope::current() != nullptr && weight.requires_grad();
-  if (!learns || !has_kernels(x)) {
-    const at::Tensor y =
-        at::batch_norm(x, weight, bias, mean, variance, learns, momentum, epsilon, /*cudnn_enabled=*/true);
+  const BatchPlace place = learns ? TrainingScope::current()->place : BatchPlace();
+  const auto finished = [&](const at::Tensor& y) {
     return activate(residual.defined() ? y + residual : y, activation);
-  }
-  const Normalised result = normalise(x, {weight, bias, x.size(1)}, 1, epsilon, activation, residual);
-  const int64_t values = x.numel() / x.size(1);
-  mean.lerp_(result.mean[0], momentum);
-  variance.lerp_(result.variance[0] * values / std::max<int64_t>(values - 1, 1), momentum);
-  return result.map;
+  };
+  if (!learns || (!has_kernels(x) && place.ranks.size() == 1))
+    return finished(at::batch_norm(x, weight, bias, mean, variance, learns, momentum, epsilon, /*cudnn_enabled=*/true));
+  const Normalised result = has_kernels(x)
+                                ? normalise(x, {weight, bias, x.size(1)}, 1, epsilon, activation, residual, place)
+                                : normalise_plainly(x, *this, place);
+  const double values = std::round(static_cast<double>(x.numel()) / static_cast<double>(x.size(1)) / place.share);
+  mean.lerp_(result.mean[0].detach(), momentum);
+  variance.lerp_(result.variance[0].detach() * values / std::max(values - 1, 1.0), momentum);
+  return has_kernels(x) ? result.map : finished(result.map);
 }
 
 }  // namespace unseen::ops

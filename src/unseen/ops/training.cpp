@@ -1,5 +1,8 @@
 #include "unseen/ops/training.h"
 
+#include "unseen/core/random.h"
+#include "unseen/ops/backward.h"
+
 #include <utility>
 
 namespace unseen::ops {
@@ -9,7 +12,20 @@ thread_local TrainingScope* innermost = nullptr;
 
 }  // namespace
 
-TrainingScope::TrainingScope(const Random& random) : random(random), outer_(std::exchange(innermost, this)) {}
+at::Tensor BatchPlace::mean(const at::Tensor& own) const {
+  if (ranks.size() == 1) return own;
+  const at::Tensor all = own.detach() * share;
+  ranks.sum({all});
+  if (!needs_gradient(own)) return all;
+  return with_backward(all, {own}, {}, [place = *this](const at::Tensor& gradient, const Tensors&) {
+    const at::Tensor pull = gradient.clone();
+    place.ranks.sum({pull});
+    return Tensors{pull * place.share};
+  });
+}
+
+TrainingScope::TrainingScope(uint64_t seed, BatchPlace place)
+    : seed(seed), place(std::move(place)), outer_(std::exchange(innermost, this)) {}
 
 TrainingScope::~TrainingScope() { innermost = outer_; }
 
@@ -18,7 +34,11 @@ TrainingScope* TrainingScope::current() { return innermost; }
 at::Tensor survivors(int64_t images, double rate) {
   if (innermost == nullptr || rate <= 0) return {};
   std::vector<float> factors(images);
-  for (float& factor : factors) factor = innermost->random.uniform() < rate ? 0 : static_cast<float>(1 / (1 - rate));
+  // Each image has a lot of its own, so that it does not matter how the batch is divided.
+  const uint64_t seed = split_mix(innermost->seed);
+  for (int64_t position = innermost->place.first; float& factor : factors)
+    factor =
+        QuickRandom(seed, std::to_string(position++)).between(0, 1) < rate ? 0 : static_cast<float>(1 / (1 - rate));
   return to_tensor(factors);
 }
 

@@ -1,15 +1,25 @@
 #pragma once
 
-#include "unseen/core/random.h"
+#include "unseen/core/ranks.h"
 #include "unseen/core/tensor.h"
 
 namespace unseen::ops {
+
+/// Where the images that this process trains on stand in a step's batch.
+struct BatchPlace {
+  int64_t first = 0;
+  Ranks ranks;       ///< That run their images at the same time, as one batch,
+  double share = 1;  ///< of which this many are here.
+
+  /// From a mean over the images that are here, that over all of them. Autograd can follow it.
+  at::Tensor mean(const at::Tensor& own) const;
+};
 
 /// Puts the operators that this thread calls in training mode for as long as it lives: a batch norm that is not frozen
 /// uses the batch's statistics and updates its own, and residual branches are dropped at random.
 class TrainingScope {
  public:
-  explicit TrainingScope(const Random& random);
+  explicit TrainingScope(uint64_t seed, BatchPlace place = {});
   TrainingScope(const TrainingScope&) = delete;
   TrainingScope& operator=(const TrainingScope&) = delete;
   ~TrainingScope();
@@ -17,7 +27,8 @@ class TrainingScope {
   /// Null outside training.
   static TrainingScope* current();
 
-  Random random;
+  uint64_t seed;  ///< Of the next random choice.
+  const BatchPlace place;
 
  private:
   TrainingScope* outer_;

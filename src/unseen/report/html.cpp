@@ -111,6 +111,21 @@ std::string render(const Section& section) {
                  element("p", "lead", section.text), blocks);
 }
 
+std::string render(const std::vector<Finding>& findings) {
+  std::string html;
+  for (const Finding& finding : findings) {
+    const auto part = [](const char* title, const char* tag, const std::string& text) {
+      return text.empty() ? "" : element("dt", "", title) + "<dd>" + element(tag, "", text) + "</dd>";
+    };
+    html += sformat(R"(<div class="card finding {}"><div>{}{}</div><div>{}<dl>{}{}{}</dl></div></div>)",
+                    finding.level_name(), element("span", "label", finding.heading()),
+                    element("p", "caption", finding.model), element("h3", "", finding.text),
+                    part("Evidence", "span", finding.evidence), part("How sure", "span", finding.uncertainty),
+                    part("Go deeper", "code", finding.command));
+  }
+  return html.empty() ? "" : R"(<section><h2>Findings</h2><div class="findings">)" + html + "</div></section>";
+}
+
 std::string render_run(const Json& run) {
   std::string html = R"(<section><h2>What was run</h2><dl class="card">)";
   for (const auto& [key, value] : run.items()) {
@@ -138,7 +153,7 @@ std::string render_html(const Result& result) {
   }
   std::string body;
   for (const std::string& note : result.notes) body += element("li", "", note);
-  if (!body.empty()) body = R"(<ul class="notes">)" + body + "</ul>";
+  body = render(result.findings) + (body.empty() ? "" : R"(<ul class="notes">)" + body + "</ul>");
   for (const Section& section : result.sections) body += render(section);
   return sformat(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

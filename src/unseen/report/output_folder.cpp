@@ -91,6 +91,7 @@ void OutputFolder::save(const Result& result) const {
     if (!files.contains(name) && is_ours(name, before)) fs::remove(folder_ / name);
   }
   write_record(after);
+  for (const fs::path& folder : {folder_, folder_ / "charts"}) remove_drafts(folder, std::chrono::hours(1));
 }
 
 }  // namespace unseen

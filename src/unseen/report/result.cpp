@@ -7,10 +7,25 @@
 
 namespace unseen {
 
+Json Table::record(const std::vector<Cell>& row) const {
+  Json values;
+  for (size_t c = 0; c < row.size(); ++c) values[columns[c].key] = row[c].value;
+  return values;
+}
+
 Json Result::to_json() const {
   Json json = {{"format", "unseen.result"}, {"format_version", 1}, {"command", command}, {"verdict", verdict}};
+  for (const Finding& finding : findings) {
+    json["findings"].push_back({{"kind", finding.kind},
+                                {"level", finding.level_name()},
+                                {"model", finding.model.empty() ? Json() : Json(finding.model)},
+                                {"text", finding.text},
+                                {"evidence", finding.evidence},
+                                {"uncertainty", finding.uncertainty},
+                                {"command", finding.command}});
+  }
   json.update(values);
-  json.update({{"notes", notes}, {"ranks", 1}, {"run", run}});
+  json.update({{"notes", notes}, {"ranks", ranks}, {"run", run}});
   return json;
 }
 

@@ -42,6 +42,9 @@ struct Table {
   std::vector<Column> columns;
   std::vector<std::vector<Cell>> rows;
   std::vector<Cell> baseline;  ///< A last row to compare with, such as chance. Not in CSV.
+
+  /// The values of a row, under the keys of their columns.
+  Json record(const std::vector<Cell>& row) const;
 };
 
 struct Series {
@@ -142,6 +145,26 @@ struct Highlight {
   std::string detail;
 };
 
+/// One conclusion, for a reader who will go no further.
+struct Finding {
+  enum class Level : uint8_t { problem, check, fact };
+
+  std::string kind;
+  Level level = Level::fact;
+  std::string text;
+  std::string evidence;
+  std::string uncertainty;
+  std::string command;  ///< That goes deeper, as it is typed.
+  std::string model;    ///< Empty if it is about the data, or about all the models.
+
+  std::string level_name() const { return std::array{"problem", "check", "fact"}[static_cast<size_t>(level)]; }
+  /// "problem: leakage", or the kind alone for a fact.
+  std::string heading() const { return level == Level::fact ? kind : level_name() + ": " + kind; }
+};
+
+/// A figure for each image, by its name.
+using ByImage = std::map<std::string, double>;
+
 /// What a command found, in a form that every renderer can show. All its strings are plain text.
 struct Result {
   std::string command;
@@ -149,15 +172,20 @@ struct Result {
   std::string subject;  ///< What was measured on what.
   std::string verdict;  ///< One sentence.
   std::vector<Highlight> highlights;
+  std::vector<Finding> findings;
+  bool fails = false;  ///< A check that was asked for, which the exit status then says.
+  int64_t ranks = 1;
   Strings notes;
   std::vector<Section> sections;
   std::map<std::string, std::string> files;  ///< Further files for `--out`, and their content.
   Json values = Json::object();
-  Json run = Json::object();  ///< All that is needed to repeat it.
+  Json run = Json::object();  ///< All that is needed to repeat it. Any `options` overrule those that were given.
 
   /// What a caller in the same process gets besides, and the names of their rows. No renderer shows them.
   std::map<std::string, at::Tensor> tensors;
   Strings row_names;
+  /// The share of each image's answers that were right: under a shifted set's name, or under "" for the main figure.
+  std::map<std::string, ByImage> answers;
   /// How such a caller saves a result whose --out is one file.
   std::function<void(const fs::path&)> save_alone;
 

@@ -55,7 +55,26 @@ class Page {
     return (table.title.empty() ? "" : table.title + "\n") + joined(lines, "\n") + "\n\n";
   }
 
+  std::string finding(const Finding& finding) const {
+    const std::string heading = finding.heading() + (finding.model.empty() ? "" : ", " + finding.model);
+    const std::string text = wrapped(finding.text);
+    return sformat("{}\n{}{}{}\n", bold(printable(heading)),
+                   finding.level == Finding::Level::problem ? bold(text) : text,
+                   dim(wrapped(finding.evidence + " " + finding.uncertainty)),
+                   finding.command.empty() ? "" : "  $ " + printable(finding.command) + "\n");
+  }
+
  private:
+  static std::string wrapped(const std::string& text) {
+    constexpr size_t width = 100;
+    Strings lines = {" "};
+    for (const std::string& word : split(printable(text), ' ')) {
+      if (display_width(lines.back()) + display_width(word) >= width) lines.emplace_back(" ");
+      if (!word.empty()) lines.back() += " " + word;
+    }
+    return joined(lines, "\n") + "\n";
+  }
+
   static std::string legend(const Table& table) {
     for (const auto& row : table.rows) {
       if (std::ranges::count(row, Mark::best, &Cell::mark) > 0) {
@@ -73,6 +92,7 @@ class Page {
 std::string render_terminal(const Result& result, bool styled) {
   const Page page(styled);
   std::string text = result.subject.empty() ? "" : page.bold(printable(result.subject)) + "\n\n";
+  for (const Finding& finding : result.findings) text += page.finding(finding);
   result.for_each<Table>([&](const Table& table) {
     if (table.reach == Reach::everywhere || table.reach == Reach::terminal) text += page.table(table);
   });

@@ -16,12 +16,19 @@ Optimizer::Optimizer(const NamedTensors& tensors, TrainOptions options) : option
   }
 }
 
-double Optimizer::gradient_norm() const {
-  std::vector<at::Tensor> squares;
+std::vector<at::Tensor> Optimizer::gradients() const {
+  std::vector<at::Tensor> all;
   for (const Parameter& parameter : parameters_) {
-    if (!parameter.value.grad().defined()) continue;
-    const at::Tensor flat = parameter.value.grad().flatten();
-    squares.push_back(flat.dot(flat));
+    if (parameter.value.grad().defined()) all.push_back(parameter.value.grad());
+  }
+  return all;
+}
+
+double Optimizer::gradient_norm() const {
+  std::vector<at::Tensor> squares = gradients();
+  for (at::Tensor& item : squares) {
+    const at::Tensor flat = item.flatten();
+    item = flat.dot(flat);
   }
   return at::stack(squares).sum(at::kDouble).sqrt().item<double>();
 }

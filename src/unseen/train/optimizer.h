@@ -11,7 +11,8 @@ class Optimizer {
   /// Trains those of `tensors` that require a gradient.
   Optimizer(const NamedTensors& tensors, TrainOptions options);
 
-  /// The length of all the gradients together.
+  std::vector<at::Tensor> gradients() const;
+  /// The length of all of them together.
   double gradient_norm() const;
   /// Makes the update that follows `done` earlier ones from the gradients over `divisor`, and clears them.
   void update(int64_t done, double divisor);

@@ -13,6 +13,21 @@ constexpr const char* format_name = "unseen.training";
 constexpr const char* format_version = "1";
 constexpr const char* start_afresh = "choose another --out, or remove that folder to start again";
 
+Json json_of(const Journal& journal) {
+  return {{"losses", journal.losses},   {"seconds", journal.seconds}, {"history", journal.history},
+          {"skipped", journal.skipped}, {"facts", journal.facts},     {"finished", journal.finished}};
+}
+
+Journal journal_of(const Json& saved) {
+  Journal journal = {.history = saved.at("history")};
+  saved.at("losses").get_to(journal.losses);
+  saved.at("seconds").get_to(journal.seconds);
+  saved.at("skipped").get_to(journal.skipped);
+  journal.facts = saved.at("facts");
+  journal.finished = saved.at("finished");
+  return journal;
+}
+
 std::string differences(const Json& before, const Json& now) {
   Strings changes;
   for (const auto& [key, value] : now.items()) {
@@ -25,18 +40,24 @@ std::string differences(const Json& before, const Json& now) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path folder, const Json& settings)
-    : folder_(std::move(folder)), settings_(Json::parse(dump_json(settings))) {
-  create_folder(folder_);
-  lock_ = ::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+RunFolder::RunFolder(fs::path folder, const Json& settings, Ranks ranks)
+    : folder_(std::move(folder)), settings_(Json::parse(dump_json(settings))), ranks_(std::move(ranks)) {
+  ranks_.require_same("weights or images", dump_json(settings_));
   try {
-    if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      throw Error(folder_, "another run is training there now", "wait for it, or choose another --out");
-    open();
+    if (ranks_.leads()) lock_and_open();
+    journal_ = journal_of(ranks_.agreed(json_of(journal_)));
   } catch (...) {
     close(lock_);
     throw;
   }
+}
+
+void RunFolder::lock_and_open() {
+  create_folder(folder_);
+  lock_ = ::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw Error(folder_, "another run is training there now", "wait for it, or choose another --out");
+  open();
 }
 
 RunFolder::~RunFolder() { close(lock_); }
@@ -59,10 +80,7 @@ void RunFolder::open() {
     const std::string changes = differences(Json::parse(metadata["settings"]), settings_);
     const bool has_work = !saved.at("losses").empty() || fs::exists(last_model()) || fs::exists(best_model());
     if (has_work && !changes.empty()) throw Error(folder_, "it holds a run with " + changes, start_afresh);
-    if (changes.empty()) {
-      journal_ = {saved.at("losses"),  saved.at("seconds"), saved.at("history"),
-                  saved.at("skipped"), saved.at("facts"),   saved.at("finished")};
-    }
+    if (changes.empty()) journal_ = journal_of(saved);
   } catch (const Json::exception&) {
     throw Error(state_file(), "it is damaged", start_afresh);
   }
@@ -72,26 +90,27 @@ void RunFolder::open() {
 void RunFolder::restore(const NamedTensors& tensors) const {
   if (journal_.step() == 0) return;
   const c10::NoGradGuard unrecorded;
-  const NamedTensors saved = read_safetensors(state_file()).tensors;
+  const NamedTensors saved = ranks_.leads() ? read_safetensors(state_file()).tensors : tensors;
   for (const auto& [name, tensor] : tensors) {
     if (!saved.contains(name) || saved.at(name).sizes() != tensor.sizes())
       throw Error(state_file(), sformat("'{}' is missing from it, or of another shape", name), start_afresh);
     tensor.copy_(saved.at(name));
+    ranks_.broadcast(tensor);
   }
 }
 
 void RunFolder::save(const Journal& journal, const NamedTensors& tensors) {
-  const Json written = {{"losses", journal.losses},   {"seconds", journal.seconds}, {"history", journal.history},
-                        {"skipped", journal.skipped}, {"facts", journal.facts},     {"finished", journal.finished}};
-  write_safetensors(state_file(), {tensors,
-                                   {{"format", format_name},
-                                    {"format_version", format_version},
-                                    {"settings", dump_json(settings_)},
-                                    {"journal", dump_json(written)}}});
+  if (ranks_.leads())
+    write_safetensors(state_file(), {tensors,
+                                     {{"format", format_name},
+                                      {"format_version", format_version},
+                                      {"settings", dump_json(settings_)},
+                                      {"journal", dump_json(json_of(journal))}}});
   journal_ = journal;
 }
 
-void save_model(const NativeModel& model, const fs::path& folder) {
+void RunFolder::save_model(const NativeModel& model, const fs::path& folder) const {
+  if (!ranks_.leads()) return;
   for (const auto& [name, bytes] : model.files()) write_file(folder / name, bytes);
 }
 

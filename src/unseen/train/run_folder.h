@@ -22,12 +22,13 @@ struct Journal {
   int64_t step() const { return std::ssize(losses); }
 };
 
-/// The folder of one training run: its checkpoints, and the file from which it resumes (docs/formats.md).
+/// The folder of one training run: its checkpoints, and the file from which it resumes (docs/formats.md). Of several
+/// ranks, only the leader reads or writes it.
 class RunFolder {
  public:
   /// `settings` are all that decides the outcome. Throws if the folder is in use, or holds a run with other settings
   /// or checkpoints that no run wrote.
-  RunFolder(fs::path folder, const Json& settings);
+  RunFolder(fs::path folder, const Json& settings, Ranks ranks = {});
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
@@ -37,20 +38,22 @@ class RunFolder {
   /// Writes the saved tensors over these, unless no step has been saved.
   void restore(const NamedTensors& tensors) const;
   void save(const Journal& journal, const NamedTensors& tensors);
+  /// As one of the two below.
+  void save_model(const NativeModel& model, const fs::path& folder) const;
 
   fs::path last_model() const { return folder_ / "model"; }
   fs::path best_model() const { return folder_ / "best"; }
 
  private:
   fs::path state_file() const { return folder_ / "training.safetensors"; }
+  void lock_and_open();
   void open();
 
   fs::path folder_;
   Json settings_;
+  Ranks ranks_;
   Journal journal_;
   int lock_ = -1;
 };
-
-void save_model(const NativeModel& model, const fs::path& folder);
 
 }  // namespace unseen

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "unseen/core/format.h"
+#include "unseen/core/random.h"
 #include "unseen/features/features.h"
 #include "unseen/ops/training.h"
 #include "unseen/train/optimizer.h"
@@ -28,8 +29,8 @@ int64_t part_size(const Trainer& trainer) {
     return whole;
   // Adding a part's gradients to the others takes a pass over every weight, which the part must be large enough to
   // hide.
-  const int64_t least =
-      std::max({int64_t{8}, 2 * trainer.runtime.threads, 1600 * model.weight_count() / model.info().cost});
+  const int64_t least = trainer.runtime.ranks.size() * std::max({int64_t{8}, 2 * trainer.runtime.threads,
+                                                                 1600 * model.weight_count() / model.info().cost});
   const int64_t parts = std::max<int64_t>(whole / least, 1);
   return (whole + parts - 1) / parts;
 }
@@ -39,28 +40,67 @@ struct Gradient {
   double share = 0;  ///< Of the batch that could be read, and by which the gradients are therefore too small.
 };
 
+/// What one rank runs of a part of a batch.
+struct Piece {
+  std::vector<Batch> batches;
+  ops::BatchPlace place;
+  double images = 0;  ///< That it stands for; none if a stream had none that could be read.
+};
+
+/// The `count` images from position `first` of the streams, divided among the ranks. `read` counts the images of the
+/// batch that could be read so far.
+Piece draw(Trainer& trainer, Journal& journal, int64_t first, int64_t count, int64_t& read, const Ranks& ranks) {
+  const Ranks::Share own = ranks.share(count);
+  Piece piece = {.place = {read, ranks}};
+  Json skipped = Json::object();
+  for (Stream& stream : trainer.streams) {
+    piece.batches.push_back(stream.draw(first + own.first, own.count, trainer.runtime));
+    for (const Skipped& sample : piece.batches.back().skipped) skipped[sample.name] = sample.reason;
+  }
+  if (std::ranges::none_of(piece.batches, [](const Batch& batch) { return batch.rows.empty(); }))
+    piece.images = static_cast<double>(piece.batches.front().rows.size());
+
+  Indices images;
+  for (const Json& drawn : ranks.gather({{"images", piece.images}, {"skipped", skipped}})) {
+    images.push_back(drawn["images"]);
+    for (const auto& [name, reason] : drawn["skipped"].items()) journal.skipped[name] = reason;
+  }
+  if (ranks.size() > 1 && (contains(images, 0) || !trainer.objective.is_separable())) {
+    // A rank with no image could not join in a batch norm, so each runs them all, for its share.
+    piece = draw(trainer, journal, first, count, read, Ranks());
+    piece.images /= static_cast<double>(ranks.size());
+    return piece;
+  }
+  const int64_t all = std::reduce(images.begin(), images.end());
+  piece.place.first += std::reduce(images.begin(), images.begin() + ranks.rank());
+  piece.place.share = piece.images / static_cast<double>(std::max<int64_t>(all, 1));
+  read += all;
+  return piece;
+}
+
 /// If no image of a step can be read, a further `attempt` draws others from beyond the end of the run.
 Gradient accumulate(Trainer& trainer, Journal& journal, int64_t attempt = 0) {
+  const Ranks& ranks = trainer.runtime.ranks;
   const int64_t whole = trainer.options.batch_size;
-  const int64_t part = part_size(trainer);
+  const int64_t part = ranks.agreed(part_size(trainer));
   const c10::AutoGradMode recorded(true);
   const ops::PrecisionScope precision(trainer.precision);
-  const ops::TrainingScope training(Random(trainer.runtime.seed, sformat("step {}", journal.step())));
   const int64_t start = (journal.step() + attempt * trainer.options.steps) * whole;
-  Gradient total;
-  for (int64_t first = 0; first < whole; first += part) {
-    std::vector<Batch> batches;
-    for (Stream& stream : trainer.streams) {
-      batches.push_back(stream.draw(start + first, std::min(part, whole - first), trainer.runtime));
-      for (const Skipped& sample : batches.back().skipped) journal.skipped[sample.name] = sample.reason;
-    }
-    if (std::ranges::any_of(batches, [](const Batch& batch) { return batch.rows.empty(); })) continue;
-    const double share = static_cast<double>(batches.front().rows.size()) / static_cast<double>(whole);
-    const at::Tensor loss = trainer.objective.loss(trainer.model, batches) * share;
+  const at::Tensor sums = to_tensor<double>({0, 0});
+  const std::span<double> total = elements<double>(sums);
+  for (int64_t first = 0, read = 0; first < whole; first += part) {
+    const Piece piece = draw(trainer, journal, start + first, std::min(part, whole - first), read, ranks);
+    if (piece.images == 0) continue;
+    const ops::TrainingScope training(derive_seed(trainer.runtime.seed, sformat("step {}", journal.step())),
+                                      piece.place);
+    const double share = piece.images / static_cast<double>(whole);
+    const at::Tensor loss = trainer.objective.loss(trainer.model, piece.batches) * share;
     loss.backward();
-    total = {total.loss + loss.item<double>(), total.share + share};
+    total[0] += loss.item<double>();
+    total[1] += share;
   }
-  if (total.share > 0) return {total.loss / total.share, total.share};
+  ranks.sum({sums});
+  if (total[1] > 0) return {total[0] / total[1], total[1]};
   constexpr int64_t most_attempts = 100;
   if (attempt < most_attempts) return accumulate(trainer, journal, attempt + 1);
   const auto& [name, reason] = *journal.skipped.begin();
@@ -103,7 +143,7 @@ void Trainer::run(RunFolder& folder) {
       if (journal.step() == 0) throw;
       throw divergence(folder, journal.step(), "the features are not finite");
     }
-    if (journal.step() > 0) save_model(model, folder.last_model());
+    if (journal.step() > 0) folder.save_model(model, folder.last_model());
     journal.finished = journal.step() == options.steps;
     folder.save(journal, journal.step() == 0 || journal.finished ? NamedTensors() : state);
     last_saved = Clock::now();
@@ -121,6 +161,7 @@ void Trainer::run(RunFolder& folder) {
         if (Clock::now() - last_saved > longest_unsaved) save(/*measures=*/false);
         const auto start = Clock::now();
         const auto [loss, share] = accumulate(*this, journal);
+        runtime.ranks.sum(optimizer.gradients());
         const double norm = optimizer.gradient_norm() / share;
         if (!std::isfinite(loss) || !std::isfinite(norm))
           throw divergence(folder, journal.step() + 1,

@@ -10,7 +10,7 @@
 
 namespace unseen {
 
-/// The one training loop.
+/// The one training loop. Ranks divide each batch, and add up their gradients.
 struct Trainer {
   NativeModel& model;
   Objective& objective;

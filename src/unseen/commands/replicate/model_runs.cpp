@@ -39,7 +39,7 @@ std::array<Scores, 2> run_models(const Strings& models, const Inputs& original, 
       throw Error("--models", sformat("'{}' is named twice", name), "name each once");
     Inputs inputs = original;
     inputs.model = name;
-    std::unique_ptr<Model> model = context.model(inputs, *whole);
+    std::shared_ptr<Model> model = context.model(inputs, *whole);
     if (model->info().classes.empty())
       throw Error(name, model->info().why_no_head, "give classifiers; `unseen shift` fits a probe to other models");
     shift::Judge judge(model->info(), clean.tested->catalog());

@@ -49,17 +49,24 @@ std::vector<Errors> errors_of(const Outcomes& outcomes, const std::optional<Base
   return all;
 }
 
-/// From each image's own mean error, if every set holds the same images.
-std::optional<Interval> mean_error_interval(const std::vector<Errors>& counted) {
+/// Each image's own mean error; nothing unless every set holds the same images.
+std::vector<double> errors_by_image(const std::vector<Errors>& counted) {
   const Outcome& first = *counted.front().outcomes.front();
   std::vector<double> errors(first.right.size());
   for (const Errors& corruption : counted) {
     for (const Outcome* outcome : corruption.outcomes) {
-      if (errors.empty() || outcome->clean_rows != first.clean_rows) return std::nullopt;
+      if (outcome->clean_rows != first.clean_rows) return {};
       for (size_t i = 0; i < errors.size(); ++i)
         errors[i] += (1 - outcome->right[i]) / static_cast<double>(counted.size() * corruption.outcomes.size());
     }
   }
+  return errors;
+}
+
+std::optional<Interval> mean_error_interval(const std::vector<Errors>& counted) {
+  const Outcome& first = *counted.front().outcomes.front();
+  const std::vector<double> errors = errors_by_image(counted);
+  if (errors.empty()) return std::nullopt;
   return confidence_interval(mean_of(errors), labels_of(first.clean->features.catalog).subset(first.clean_rows));
 }
 
@@ -163,7 +170,9 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
   const double mce = mean_over(scored, std::mem_fn(&Errors::ce));
   const double relative_mce = mean_over(scored, std::mem_fn(&Errors::relative_ce));
   const std::optional<Interval> interval = mean_error_interval(scored);
-  const bool is_generated = all.front().outcomes.front()->is_generated;
+  const Outcome& first = *scored.front().outcomes.front();
+  for (size_t i = 0; const double own : errors_by_image(scored))
+    result.answers[""][first.clean->features.catalog.names[first.clean_rows[i++]]] = 1 - own;
 
   Json& values = result.values["corruption"] = {{"mean_error", error},
                                                 {"interval", or_null(interval)},
@@ -171,13 +180,14 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
                                                 {"mce", or_null(mce)},
                                                 {"relative_mce", or_null(relative_mce)},
                                                 {"complete", is_complete},
-                                                {"generated", is_generated},
+                                                {"generated", first.is_generated},
                                                 {"strengths", setting.strengths},
                                                 {"images", setting.images}};
   for (const Errors& errors : scored) values["over"].push_back(errors.corruption->name);
   for (const Errors& errors : all)
     values["corruptions"].push_back({{"name", errors.corruption->name},
                                      {"error", errors.error},
+                                     {"interval", or_null(mean_error_interval({errors}))},
                                      {"ce", or_null(errors.ce)},
                                      {"relative_ce", or_null(errors.relative_ce)}});
 

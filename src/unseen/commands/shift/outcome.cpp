@@ -48,6 +48,8 @@ Outcome::Outcome(const ShiftedSet& set, const Comparison& comparison, const Judg
                  {"outputs", allowed.empty() ? judge.outputs() : std::ssize(allowed)},
                  {"paired", comparison.is_paired},
                  {"generated", set.is_generated}});
+  for (int64_t i = 0; condition.corruption == nullptr && i < shifted.labels.size(); ++i)
+    answers[shifted.name(i)] = shifted.right[i];
   if (comparison.is_paired) {
     clean_rows = comparison.clean.rows;
     right = shifted.right;

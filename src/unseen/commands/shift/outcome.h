@@ -28,6 +28,7 @@ struct Outcome {
   Indices clean_rows;         ///< For copies, that of each image,
   std::vector<double> right;  ///< and whether it was judged rightly.
 
+  ByImage answers;  ///< Unless the set is one of a suite.
   std::optional<Depth> depth;
   std::vector<Mistake> mistakes;  ///< The most confident.
 };

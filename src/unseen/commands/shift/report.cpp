@@ -68,7 +68,8 @@ void add_shifts(const Outcomes& outcomes, bool is_shown, Result& result) {
   const Outcome* worst = nullptr;
   for (const Outcome& outcome : outcomes) {
     result.values["shifts"].push_back(outcome.values);
-    if (outcome.depth) result.values["shifts"].back().update(outcome.depth->values());
+    if (!outcome.answers.empty()) result.answers[outcome.name] = outcome.answers;
+    if (outcome.depth && !outcome.depth->layers.empty()) result.values["shifts"].back().update(outcome.depth->values());
     result.notes.insert(result.notes.end(), outcome.notes.begin(), outcome.notes.end());
     if (outcome.condition.corruption == nullptr && (worst == nullptr || outcome.gap.gap.value > worst->gap.gap.value))
       worst = &outcome;

@@ -85,9 +85,10 @@ std::vector<ShiftedSet> given_sets(const std::string& typed, DataOptions options
                     .condition = is_alone ? Condition() : stored.condition});
   }
   if (!sets.empty()) return sets;
-  const SharedData data = open(source);
+  const SharedData data = context.further_dataset(source, options);
   sets.push_back({.name = name, .open = [data] { return SharedData(data); }});
-  recognise(sets.back(), data->catalog());
+  sets.back().is_labelled = !data->catalog().classes.empty();
+  if (sets.back().is_labelled) recognise(sets.back(), data->catalog());
   return sets;
 }
 

@@ -27,6 +27,7 @@ struct ShiftedSet {
   bool is_generated = false;  ///< From the clean images that are tested on, under their names.
   bool is_framed = false;     ///< Its images of 224 x 224 have been resized and cropped already.
   bool is_imagenet_v2 = false;
+  bool is_labelled = true;
   Indices imagenet_mask;  ///< If not empty, only these of ImageNet's outputs compete.
   Condition condition;    ///< For one of a suite of corruptions.
 };

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "unseen/commands/shift/corruption_errors.h"
+#include "unseen/commands/shift/estimates.h"
 #include "unseen/commands/shift/probe_data.h"
 #include "unseen/commands/shift/report.h"
 #include "unseen/commands/shift/shape_bias.h"
@@ -77,6 +78,11 @@ std::optional<Size> first_size(const Dataset& data) {
   return std::nullopt;
 }
 
+Depth pictures_alone(const Comparison& comparison) {
+  const auto first_of = [](const Side& side) { return Specimens{side.run->data, {side.name(0)}}; };
+  return {.clean = first_of(comparison.clean), .shifted = first_of(comparison.shifted)};
+}
+
 class Survey {
  public:
   Survey(const ShiftOptions& options, const Context& context)
@@ -118,7 +124,7 @@ class Survey {
       if (set.kind == "texture" && is_cue_conflict(set.open()->catalog())) {
         if (shape_bias) throw Error("--shifted", "two of the sets are cue-conflict stimuli", "give one at a time");
         shape_bias.emplace(set.open(), judge);
-      } else if (!in_suite(set)) {
+      } else if (!in_suite(set) && set.is_labelled) {
         alignments[set.name] = align(set, clean, judge, context_.runtime);
       }
     }
@@ -140,7 +146,10 @@ class Survey {
       const Indices allowed = judge.from_imagenet(set.imagenet_mask);
       const Comparison comparison = compare(reference, run_on(pass, data, set.name), alignment, judge, allowed);
       Outcome& outcome = outcomes.emplace_back(set, comparison, judge, allowed);
-      if (is_followed(set, sets_)) outcome.depth = gauge.measure(comparison);
+      if (is_followed(set, sets_))
+        outcome.depth = options_.no_depth ? pictures_alone(comparison) : gauge.measure(comparison);
+      outcome.values["estimated_accuracy"] =
+          estimated_accuracy(comparison.clean, comparison.shifted.predictions, context_.runtime.seed).value;
       if (!set.is_generated && !in_suite(set)) {
         for (const std::string& note : comparison.shifted.run->features.catalog.notes)
           outcome.notes.push_back(set.name + ": " + note);
@@ -155,8 +164,13 @@ class Survey {
     result.values["head"] = judged_by;
     add_shifts(outcomes, /*is_shown=*/true, result);
     add_corruption_errors(outcomes, setting(), baseline, result);
+    for (const ShiftedSet& set : sets_) {
+      if (!set.is_labelled)
+        add_estimate(set.name, all, pass.run(*sample_of(set), set.name), judge, context_.runtime.seed, result);
+    }
+    add_estimator_error(outcomes, result);
     if (shape_bias) shape_bias->add(pass.run(*uncropped(shape_bias->conflicts(), info.recipe), "the stimuli"), result);
-    add_depth(outcomes, context_.runtime, result);
+    if (!options_.no_depth) add_depth(outcomes, context_.runtime, result);
     add_pictures(outcomes, model_, judge, context_.runtime, result);
     result.sections.push_back(skipped_section(clean_run->features.catalog));
     return result;
@@ -165,6 +179,14 @@ class Survey {
  private:
   bool generates_by_request() const {
     return !options_.corruption.names.empty() || !options_.corruption.severities.empty();
+  }
+
+  /// Of a set without labels, as many images as --per-class leaves of all the classes.
+  SharedData sample_of(const ShiftedSet& set) const {
+    const SharedData data = set.open();
+    const Selection some = {.per_class = options_.inputs.data_options.selection.per_class *
+                                         std::ssize(tested_->catalog().classes)};
+    return rows_of(data, some.rows(data->catalog(), context_.runtime.seed));
   }
 
   Result shape_bias_alone() const {

@@ -14,6 +14,7 @@ struct ShiftOptions {
   Strings domains;
   std::string head = "auto";
   std::string train;
+  bool no_depth = false;
   PoolOptions pooling;
 
   void describe(Fields& fields);
