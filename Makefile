@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: build demo test test-slow test-setup bench lint format clean
+.PHONY: build demo test test-slow test-setup fuzz bench lint format clean
 
 # $(call compile,level of set-up,CMake options,targets)
 define compile
@@ -29,6 +29,10 @@ test-slow:
 test-setup:
 	$(call compile,test,,unseen_cli)
 	$(PYTHON) -m pytest -m setup $(ARGS)
+
+fuzz:
+	$(call compile,fuzz,-DUNSEEN_TESTS=ON,unseen_cli dump_pixels)
+	$(PYTHON) tests/fuzz/run.py $(ARGS)
 
 bench:
 	$(call compile,bench,-DUNSEEN_TESTS=ON,unseen_cli unseen_python network_rate peak_rate corruption_times)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh system|build|test|lint|bench
+# Installs what is missing: Debian or Ubuntu packages, and wheels in .venv. Usage: setup.sh system|build|test|lint|bench|fuzz
 set -euo pipefail
 cd "$(dirname "$0")/.."
 level=$1
@@ -9,6 +9,10 @@ packages=(
   libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-dev
   python3-venv zlib1g-dev
 )
+if [[ $level == fuzz ]]; then
+  packages+=(clang-19 libclang-rt-19-dev)
+  level=test
+fi
 if [[ $level == test || $level == lint || $level == bench ]]; then
   packages+=(libgl1 libgtest-dev)  # The first is for OpenCV, which oracles import.
   # Ubuntu's Chromium is a snap. Without a browser, the tests that open reports are skipped.

@@ -34,7 +34,7 @@ def test_config_files_yield_to_flags_and_repeat_a_run(vit, pets, tmp_path):
     assert (result["samples"], result["ranked_by"], result["run"]["options"]["strict"]) == (12, "nmi", True)
     (tmp_path / "again.json").write_text(json.dumps(result["run"]["options"]))
     assert run("layers", "--config", tmp_path / "again.json")["layers"] == result["layers"]
-    config.write_text("sede = 1\n")
+    config.write_text("sede = 1\r\n", encoding="utf-16")  # As PowerShell writes it.
     assert "did you mean 'seed'" in refusal("layers", vit, pets, "--config", config)
 
 
