@@ -25,7 +25,12 @@ SHARED: list[Option] = [
     {"name": "quiet", "help": "Show no progress", "default": False, "takes": ""},
 ]
 BY_NAME = {"features": "Features", "labels": "Labels", "against": "Model | Features"}
-LISTS = {"NAME=DATA": "Mapping[str, Data] | Values", "MODEL,...": "Iterable[Model] | str", "PATHS": "Data"}
+LISTS = {
+    "NAME=N": "Mapping[str, int] | Values",
+    "NAME=DATA": "Mapping[str, Data] | Values",
+    "MODEL,...": "Iterable[Model] | str",
+    "PATHS": "Data",
+}
 BY_PLACEHOLDER = {"MODEL": "Model", "MODELS": "Model | Sequence[Model]", "DATA": "Data", "FILE": "Path", "DIR": "Path"}
 
 

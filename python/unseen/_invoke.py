@@ -89,6 +89,8 @@ def _hand_over(invocation: core.Invocation, option: str, takes: str, value: Any,
     if isinstance(value, str | os.PathLike):
         is_path = takes in ("MODEL", "DATA", "FEATURES", "FILE", "DIR")
         return os.path.expanduser(value) if is_path else value  # noqa: PTH111
+    if takes == "NAME=N" and isinstance(value, Mapping):
+        return [f"{name}={count}" for name, count in value.items() if count]
     if takes.startswith("NAME=") and isinstance(value, Mapping):
         each = takes.removeprefix("NAME=")
         return [

@@ -106,6 +106,18 @@ def test_leaked_and_repeated_images_are_found_and_not_scored(home, model, tmp_pa
     assert len(answers(result)) == 150 and not planted & set(answers(result))
 
 
+def test_a_leak_is_found_among_several_changed_copies(home, model, tmp_path):
+    data = shutil.copytree(home / "data", tmp_path / "data")
+    for quality in (70, 80, 90):
+        Image.open(data / "test/bay/2-000.png").save(data / f"train/bay/{quality}.jpg", quality=quality)
+    assert "1 of the 150" in findings(run("audit", home / "model", data, *FEW), "leakage")[0]["text"]
+
+
+def test_a_probe_is_never_tested_on_what_it_was_fitted_to_even_if_all_has_leaked(home):
+    result = run("audit", home / "stranger", home / "data/test", "--train", home / "data/test", *FEW)
+    assert "all 150" in findings(result, "leakage")[0]["text"] and result["samples"] == 75
+
+
 def test_a_patient_on_both_sides_is_leakage(home, model, tmp_path):
     rows = [
         f"{path},{path.parent.name},{path.parts[-3]},{'shared' if path.stem.endswith('000') else path}\n"
@@ -114,6 +126,11 @@ def test_a_patient_on_both_sides_is_leakage(home, model, tmp_path):
     (tmp_path / "list.csv").write_text("path,label,split,patient\n" + "".join(rows))
     result = run("audit", home / "model", tmp_path / "list.csv", *FEW)
     assert "5 of the 150" in findings(result, "leakage")[0]["text"] and result["samples"] == 145
+    for split in ("train", "test"):
+        own = [row.replace(f",{split},", ",") for row in rows if f",{split}," in row]
+        (tmp_path / f"{split}.csv").write_text("path,label,patient\n" + "".join(own))
+    result = run("audit", home / "model", tmp_path / "test.csv", "--train", tmp_path / "train.csv", *FEW)
+    assert "Both sets have shared." in findings(result, "leakage")[0]["evidence"]
 
 
 def test_wrong_labels_are_suspected(clean, home, model, tmp_path):
@@ -136,6 +153,34 @@ def test_a_worse_model_fails_against_its_baseline_and_an_equal_one_passes(clean,
     for name in ("model", "alike"):
         result = run("audit", home / name, home / "data", "--baseline", home / "clean")
         assert result["regressed"] is False and not findings(result, "regression")
+
+
+def test_a_few_sites_do_not_hide_a_regression(home, model, tmp_path):
+    rows = [f"{path},{path.parent.name},{i % 4}\n" for i, path in enumerate(sorted(home.glob("data/test/*/*")))]
+    (tmp_path / "list.csv").write_text("path,label,group\n" + "".join(rows))
+    run("audit", home / "model", tmp_path / "list.csv", *FEW, "--out", tmp_path / "old")
+    assert execute("audit", home / "worse", tmp_path / "list.csv", "--baseline", tmp_path / "old").returncode == 2
+
+
+def test_a_baseline_is_compared_in_full_or_not_at_all(clean, home, tmp_path):
+    data = shutil.copytree(home / "data/test", tmp_path / "data")
+    assert "by its own head" in refusal("audit", home / "stranger", home / "data", "--baseline", home / "clean")
+    audit = ("audit", home / "stranger", data)
+    old = run(*audit, "--shifted", home / "hazy", *FEW, "--out", tmp_path / "old")
+    assert "accuracy on hazy" in refusal(*audit, "--baseline", tmp_path / "old")
+    assert "--seed" in refusal(*audit, "--baseline", tmp_path / "old", "--seed", 3)
+    shutil.copy(home / "hazy/bay/3-000.png", data / "bay/0.png")
+    new = run(*audit, "--shifted", home / "hazy", "--baseline", tmp_path / "old", "--budget", "1s")
+    assert new["sizes"] == old["sizes"] and new["baseline"][0]["samples"] >= 74
+
+
+def test_a_damaged_outlier_is_named_or_stops_a_strict_run(home, model, tmp_path):
+    outliers = write_scenes(tmp_path / "a=b", 30, seed=4, kinds=["any"], haze=-1)
+    (outliers / "any/broken.png").touch()
+    audit = ("audit", home / "model", home / "data", "--outliers", outliers, *FEW)
+    assert "broken.png" in refusal(*audit, "--strict")
+    result = run(*audit, "--shifted", outliers / "any")
+    assert "broken.png" in " ".join(result["notes"]) and part(result, "detectors")["threshold"] is not None
 
 
 @pytest.mark.parametrize(("broken", "mended"), [(3, 1), (9, 3)])

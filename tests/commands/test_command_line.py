@@ -104,3 +104,11 @@ def test_memory_does_not_hold_images_or_activations(wide_vit, tmp_path):
         return usage.ru_maxrss / 1024
 
     assert peak_megabytes(300) - peak_megabytes(10) < 40  # The extra inputs alone come to 1,700.
+
+
+def test_a_run_keeps_to_its_cpus_and_names_its_normaliser(vit, pets):
+    cpu = str(min(os.sched_getaffinity(0)))
+    command = ["taskset", "-c", cpu, UNSEEN, "layers", vit, pets, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    result = json.loads(done.stdout)
+    assert result["run"]["threads"] == 1 and result["run"]["nmi_normaliser"].startswith("arithmetic mean")

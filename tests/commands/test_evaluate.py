@@ -67,3 +67,9 @@ def test_numbers_are_outputs_unless_they_merely_count_the_datas_own_classes(tmp_
         assert "class numbers are its own" in refusal("evaluate", model, data)
     data = write_images(tmp_path / "subset", dict.fromkeys(("0", "1", "2", "10", "100"), 1))
     assert [row["output"] for row in run("evaluate", model, data)["per_class"]] == [0, 1, 2, 10, 100]
+
+
+def test_a_head_of_21_thousand_unnamed_classes_gives_no_accuracy_on_imagenets_folders(tmp_path):
+    save_vit(tmp_path / "model", [f"LABEL_{i}" for i in range(21_843)])
+    data = write_images(tmp_path / "data", {"n01440764": 1, "n01443537": 1})
+    assert "does not name its outputs" in refusal("evaluate", tmp_path / "model", data)

@@ -1,12 +1,14 @@
 """Downloads and the shared cache, against a local mock and huggingface_hub."""
 
+import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
 from mock_hub import COMMIT, MockHub
-from support import refusal, run
+from support import UNSEEN, refusal, run
 
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 
@@ -52,6 +54,18 @@ def test_a_cache_that_huggingface_hub_filled_works_offline_and_when_the_hub_is_d
     assert run("layers", "owner/model", pets, env={"HF_HUB_CACHE": str(cache)})["samples"] == 36
     assert sorted(cache.rglob("*")) == before
     assert "cannot be reached" in refusal("layers", "owner/model", pets)
+
+
+def test_a_cache_that_cannot_be_written_serves_what_it_holds(hub, pets, tmp_path):
+    cache = tmp_path / "elsewhere"
+    for name in FILES:
+        hf_hub_download("owner/model", name, cache_dir=cache, endpoint=hub.url(hub.api))
+    for path in (cache, *cache.rglob("*")):
+        path.chmod(0o555)
+    without_privilege = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    command = [*without_privilege, UNSEEN, "layers", "owner/model", pets]
+    assert subprocess.run(command, env=os.environ | {"HF_HUB_CACHE": str(cache)}, capture_output=True).returncode == 0
+    assert not list(cache.rglob(".no_exist/*"))
 
 
 def test_redirects_are_followed_and_the_token_stays_with_the_hub(hub, pets):

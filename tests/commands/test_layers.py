@@ -47,7 +47,13 @@ def assert_scikit_learn_agrees(features, labels, result, splits):
     assert worst["inertia"] < 0.005
 
 
-@pytest.mark.parametrize("model", ["facebook/dinov2-small", "microsoft/resnet-50"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "timm/resnet18.a1_in1k",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("facebook/dinov2-small", "microsoft/resnet-50")),
+    ],
+)
 def test_real_features_score_as_in_scikit_learn(model, real_data, tmp_path):
     flowers = ("--split", "train", "--classes", "orchid,poppy,rose,sunflower,tulip", "--per-class", 160)
     assert_scikit_learn_agrees(*saved_and_scored(tmp_path, model, real_data("cifar100"), *flowers))

@@ -114,10 +114,27 @@ def test_a_checkpoint(name, head, hole, cause, vit_copy, pets):
     assert cause in refused("evaluate", vit_copy, pets)
 
 
-@pytest.mark.parametrize("changes", [{"num_hidden_layers": 10**6}, {"hidden_size": 10**6}, {"num_attention_heads": 7}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"image_size": {"height": 32, "width": 3.1e303}},
+        {"num_hidden_layers": 10**6},
+        {"hidden_size": 10**6},
+        {"num_attention_heads": 7},
+    ],
+)
 def test_a_config_that_promises_more_than_the_weights_hold(changes, vit_copy, pets):
     edit_json(vit_copy / "config.json", **changes)
     assert "model" in refused("evaluate", vit_copy, pets)
+
+
+def test_what_is_nested_inside_a_file(tmp_path):
+    metadata = {"format": "unseen.features", "format_version": "1", "data": DEEP}
+    (tmp_path / "deep.safetensors").write_bytes(safetensors(json.dumps({"__metadata__": metadata})))
+    assert "nested more than 64" in refused("layers", "--features", tmp_path / "deep.safetensors")
+    for dots, cause in ((LONG, "dots"), (9000, "study.toml")):
+        (tmp_path / "study.toml").write_text("a" + ".a" * dots + " = 1")
+        assert cause in refused("study", tmp_path / "study.toml", "--out", tmp_path / "out")
 
 
 def test_long_names_and_cells(vit_copy, pets, tmp_path):

@@ -245,3 +245,8 @@ def test_images_without_labels_are_enough_for_some_detectors(home):
 def test_refusals(options, message, home, monkeypatch):
     monkeypatch.chdir(home)
     assert message in refusal("ood", "resnet", "pets", *options.split())
+
+
+def test_the_grid_of_k_stops_at_the_size_of_the_bank(vit, pets):
+    result = run("ood", vit, pets, "--unseen", "dog", "--detectors", "knn", "--no-depth")
+    assert result["detectors"][0]["setting"]["k"] <= result["training_images"] < 20

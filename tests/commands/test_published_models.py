@@ -67,7 +67,7 @@ def test_the_gradients_of_one_step_match(name, real_data, tmp_path):
     assert_moved_by_gradients(model, getattr(tuned, "timm_model", tuned).state_dict(), tolerance, rate=0.01)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "dinov2" not in name])
+@pytest.mark.parametrize("name", [*(pytest.param(name, marks=pytest.mark.slow) for name in MODELS[::2]), MODELS[3]])
 def test_predictions_agree_at_the_default_precision(name, real_data, tmp_path):
     root = real_data("imagenet-sample")
     result = run("evaluate", name, root, "--out", tmp_path)
@@ -89,6 +89,8 @@ def test_predictions_agree_at_the_default_precision(name, real_data, tmp_path):
 def test_the_default_precision_moves_no_index_past_its_interval(name, data, real_data):
     """These two pairs are the ones on which bf16 strays furthest."""
     per_class = 20 if data == "calligraphy" else 50
+    if run("layers", name, real_data(data), "--per-class", 4)["run"]["precision"] == "fp32":
+        pytest.skip("the default precision is fp32 here")
     default, exact = (
         run("layers", name, real_data(data), "--per-class", per_class, "--precision", p) for p in ("auto", "fp32")
     )

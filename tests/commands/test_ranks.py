@@ -45,6 +45,7 @@ def test_features_are_the_same_bits(size, launcher, vit, data, tmp_path):
     many = run_on_ranks("features", vit, data, "--out", tmp_path / "many.safetensors", size=size, launcher=launcher)
     assert (tmp_path / "many.safetensors").read_bytes() == (tmp_path / "one.safetensors").read_bytes()
     assert many["skipped"] == one["skipped"] != []
+    assert many["run"]["threads"] == max(one["run"]["threads"] // size, 1)
 
 
 @pytest.mark.parametrize(
@@ -146,6 +147,12 @@ def test_ranks_that_differ_say_how(vit, data, tmp_path):
     command = ("layers", vit, ".")
     assert all(
         "different images" in text for text in messages(command, command, folders=(data / "train", data / "test"))
+    )
+    for name, side in (("a", 48), ("b", 56)):
+        save_resnet(tmp_path / name / "model", side=side)
+    command = ("anomaly", "model", data, "--normal", "cat")
+    assert all(
+        "different models" in text for text in messages(command, command, folders=(tmp_path / "a", tmp_path / "b"))
     )
     command = ("layers", vit, data, "--strict")
     leader, other = messages(command, command)

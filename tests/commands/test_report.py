@@ -49,6 +49,22 @@ def open_report(browser, tmp_path):
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [copy.as_uri()]
 
 
+def test_audit_report(open_report):
+    page, result = open_report("audit", "--per-class", 9, "--sizes", "corrupted=4")
+    assert page.locator(".finding h3").all_inner_texts() == [finding["text"] for finding in result["findings"]]
+    assert page.locator("h2").first.inner_text() == "Findings"
+    assert {
+        *(
+            "Accuracy by class",
+            "What is taken for what",
+            "Can its confidence be trusted?",
+            "Accuracy on degraded images",
+        ),
+        *("What the degraded images look like", "How well each layer separates the classes"),
+        *("Detectors of unknown inputs", "How the chosen detector tells them apart"),
+    } < set(page.locator("h2").all_inner_texts())
+
+
 def test_finetune_report(open_report):
     page, result = open_report("finetune", "--steps", 2, "--every", 1)
     assert page.locator("figure").count() == 8

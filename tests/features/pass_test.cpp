@@ -105,6 +105,19 @@ TEST(Pass, RunsEachImageOnceAndKeepsRowsWithTheirNamesInMemoryOrOnDisk) {
   }
 }
 
+TEST(Pass, SaysHowLargeItsFeaturesWillBeBeforeItRunsAnImage) {
+  const Passthrough model(0);
+  std::string first;
+  const auto show = [&](const ProgressState& state) {
+    if (first.empty() && model.images == 0) first = state.task;
+  };
+  const Features features =
+      run_pass(model, Ramp(), {pooled_layers(model.info(), {})}, {.precision = "fp32"}, {.progress = show});
+  int64_t width = 0;
+  for (const LayerFeatures& layer : features.layers) width += layer.values.size(1);
+  EXPECT_TRUE(has(first, byte_size(40.0 * 4 * static_cast<double>(width)) + " of features"));
+}
+
 TEST(Pass, AutoTakesBf16OnlyIfItAgrees) {
   const auto precision = [](double distortion) {
     const Passthrough model(distortion);

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "unseen/metrics/sign_flip.h"
+
 namespace unseen {
 namespace {
 

@@ -1,5 +1,5 @@
+#include "unseen/commands/audit/baseline.h"
 #include "unseen/commands/audit/budget.h"
-#include "unseen/commands/audit/comparison.h"
 #include "unseen/commands/audit/report.h"
 #include "unseen/commands/command.h"
 #include "unseen/core/format.h"
@@ -12,7 +12,8 @@ class AuditCommand final : public Command {
   void describe(Fields& fields) override { options_.describe(fields); }
 
   Result run(Context& given) const override {
-    const double seconds = options_.seconds();
+    const double asked = options_.seconds();
+    const double seconds = options_.baseline.empty() ? asked : 0;
     Budget budget(seconds, given.runtime.ranks);
     Sizes sizes = Sizes::parse(options_.sizes);
     Context context = given;
@@ -20,16 +21,17 @@ class AuditCommand final : public Command {
     if (!options_.baseline.empty()) {
       baseline.emplace(options_.baseline, context.out);
       // The same sizes and seed give the same images.
-      if (seconds == 0) sizes.fill_from(baseline->sizes());
-      if (sizes.severities == 0) sizes.severities = baseline->sizes().severities;
-      if (context.runtime.seed == 0) context.runtime.seed = baseline->seed();
+      sizes.fill_from(baseline->sizes());
+      if (context.runtime.seed != 0 && context.runtime.seed != baseline->seed())
+        throw Error("--seed", "the baseline's images were drawn with another", "leave it out");
+      context.runtime.seed = baseline->seed();
     }
     Analyses analyses(options_, context);
     sizes.fill_from(seconds > 0 ? budget.plan(analyses) : Sizes::usual());
 
     analyses.find_copies(sizes.compared);
     analyses.draw(sizes);
-    if (baseline) baseline->require_images_of(analyses.sample("test"));
+    if (baseline) baseline->require_comparable(analyses);
     for (Dossier& dossier : analyses.dossiers) analyses.examine(dossier);
     if (!analyses.pools.data->catalog().inputs) {
       if (sizes.corrupted == 0) {
@@ -45,6 +47,7 @@ class AuditCommand final : public Command {
     if (analyses.dossiers.size() > 1) add_side_by_side(analyses, result);
     result.values.update({{"regressed", baseline ? Json(result.fails) : Json()}, {"sizes", sizes.values()}});
     result.run["options"] = {{"budget", ""}, {"sizes", sizes.typed()}, {"seed", context.runtime.seed}};
+    if (seconds < asked) result.notes.emplace_back("The sizes are those of the baseline, so --budget had no effect.");
     if (seconds > 0) {
       result.run["budget"] = seconds;
       result.notes.push_back(sformat("To repeat this audit on the same images, give --sizes {} in place of --budget.",

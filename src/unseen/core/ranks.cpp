@@ -1,6 +1,7 @@
 #include "unseen/core/ranks.h"
 
 #include <condition_variable>
+#include <list>
 #include <regex>
 #include <thread>
 
@@ -21,6 +22,14 @@ template <class T>
 T awaited(std::future<T> future) {
   while (future.wait_for(50ms) != std::future_status::ready) check_interrupt();
   return future.get();
+}
+
+/// Closing a group waits for its exchanges, which may never end once a rank is lost.
+void keep_forever(const GlooGroup& group) {
+  static auto* const kept = new std::list<GlooGroup>();
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  kept->push_back(group);
 }
 
 /// The first sentence, without the place in Gloo's source that it starts with.
@@ -50,9 +59,10 @@ class Ranks::Group {
     try {
       awaited(std::move(exchange));
     } catch (const Interrupted&) {
-      new GlooGroup(work);  // Never freed: closing it would wait for the exchange, which may never end.
+      keep_forever(work);
       throw;
     } catch (const std::exception& error) {
+      keep_forever(work);
       record(lost_contact(error));
       throw Interrupted();
     }
@@ -143,7 +153,7 @@ Ranks Ranks::join(const Launch& launch) {
 
 Ranks::Share Ranks::share_of(int64_t rank, int64_t count, int64_t block) const {
   const int64_t blocks = (count + block - 1) / block;
-  const auto start_of = [&](int64_t owner) { return std::min(count, owner * blocks / size_ * block); };
+  const auto start_of = [&](int64_t owner) { return std::min(count, (owner * blocks + size_ - 1) / size_ * block); };
   return {start_of(rank), start_of(rank + 1) - start_of(rank)};
 }
 

@@ -42,17 +42,26 @@ Indices distinct_rows(const Fingerprints& images) {
   return indices_where(std::ssize(images.digests), [&](int64_t row) { return firsts.at(images.digests[row]) == row; });
 }
 
-/// For each image, the original that it is identical to or far nearer to than to any other; or `no_original`.
+/// For each image, the original that it is identical to; or the nearest, if that and a few like it are far nearer than
+/// any other. Or else `no_original`.
 Indices originals_of(const Fingerprints& images, const Fingerprints& originals, const Runtime& runtime) {
   constexpr double farthest = 2 - 2 * 0.9;  // Squared, as is the ratio.
   constexpr double ratio = 0.15;
   const bool is_within = &images == &originals;
   const Indices distinct = distinct_rows(originals);
-  const at::Tensor points = outlines_of(originals.thumbnails.index_select(0, to_tensor(distinct)));
+  // Without their mean colours, which plain images of one class share.
+  const auto patterns_of = [](const at::Tensor& thumbnails) {
+    const at::Tensor pixels = thumbnails.unflatten(1, {-1, 3});
+    return outlines_of((pixels - pixels.mean(1, /*keepdim=*/true)).flatten(1));
+  };
+  const at::Tensor points = patterns_of(originals.thumbnails.index_select(0, to_tensor(distinct)));
+  const auto is_gap = [](const Neighbour& near, const Neighbour& far) {
+    return near.distance < farthest && near.distance < ratio * (far.distance - 1e-3);
+  };
   Indices found(images.digests.size(), no_original);
   for (int64_t i = 0; const std::vector<Neighbour>& nearest :
-                      nearest_rows(is_within ? points : outlines_of(images.thumbnails), points, 2, runtime)) {
-    if (!nearest.empty() && nearest.front().distance < std::min(farthest, ratio * (nearest.back().distance - 1e-3)))
+                      nearest_rows(is_within ? points : patterns_of(images.thumbnails), points, 16, runtime)) {
+    if (std::adjacent_find(nearest.begin(), nearest.end(), is_gap) != nearest.end())
       found[is_within ? distinct[i] : i] = distinct[nearest.front().row];
     ++i;
   }

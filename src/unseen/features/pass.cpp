@@ -2,6 +2,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/features/sweep.h"
+#include "unseen/models/on_ranks.h"
 
 namespace unseen {
 namespace {
@@ -97,10 +98,7 @@ Pass::Pass(const Model& model, const Dataset& data, PassRequest request, PassOpt
   if (request_.logits && !info.classes.empty()) extract_.outputs.push_back(logits_of(info));
   if (!options_.no_cache && !request_.is_transient && !request_.framing)
     cache_ = FeatureCache::open(extract_, runtime_);
-  if (runtime_.ranks.size() > 1) {
-    runtime_.ranks.require_same("models or devices", sformat("{} {} {}", model.digest(runtime_), info.recipe.describe(),
-                                                             options_.batch_for(info)));
-  }
+  require_same_model(model, runtime_);
   choice_ = choose_precision(options_.precision, extract_, data, runtime_, cache_.get());
 }
 

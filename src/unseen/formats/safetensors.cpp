@@ -6,6 +6,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/core/json.h"
+#include "unseen/core/nesting.h"
 
 namespace unseen {
 namespace {
@@ -94,6 +95,7 @@ Safetensors read_safetensors(const Mapping& file, const fs::path& path) {
         content.tensors[name] = read_tensor(path, file, sizeof length + length, name, entry);
       } else if (!entry.is_null()) {
         entry.get_to(content.metadata);
+        for (const auto& [key, text] : content.metadata) require_shallow(text, path, replace_it);  // Ours is JSON.
       }
     }
   } catch (const ParsedJson::exception&) {

@@ -70,7 +70,10 @@ Reliability::Reliability(const std::vector<Prediction>& predictions, const Label
     std::ranges::transform(confidences, outcomes.begin(), [&](double sure) { return random.between(0, 1) < sure; });
     drawn = calibration_error(confidences, outcomes);
   }
-  chance_error = ranked(errors, draws * 95 / 100);
+  // Those draws are independent, and the rows of a group are not.
+  const double design_effect = sampling_variance(gap.influence, labels) /
+                               std::max(sampling_variance(gap.influence, Labels(labels.classes)), 1e-18);
+  chance_error = ranked(errors, draws * 95 / 100) * std::sqrt(std::max(design_effect, 1.0));
 }
 
 Rate thresholded_confidence(const std::vector<Prediction>& clean, const Numbers& right,
@@ -108,22 +111,6 @@ Indices suspected_labels(const std::vector<Prediction>& predictions) {
   });
   std::ranges::stable_sort(rows, std::greater(), [&](int64_t row) { return predictions[row].lead; });
   return rows;
-}
-
-double chance_of_fall(const Numbers& changes, const Labels& labels, uint64_t seed) {
-  constexpr int64_t flips = 20'000;
-  Numbers by_group(labels.group_count);
-  for (int64_t row = 0; row < labels.size(); ++row) by_group[labels.groups[row]] += changes[row];
-  std::erase(by_group, 0);
-  const double observed = std::reduce(by_group.begin(), by_group.end());
-  QuickRandom random(seed, "signs");
-  int64_t as_low = 1;
-  for (int64_t flip = 1; flip < flips; ++flip) {
-    double sum = 0;
-    for (const double change : by_group) sum += (random.bits() & 1) == 0 ? change : -change;
-    if (sum <= observed + 1e-9) ++as_low;
-  }
-  return static_cast<double>(as_low) / flips;
 }
 
 }  // namespace unseen

@@ -32,8 +32,4 @@ Rate thresholded_confidence(const std::vector<Prediction>& clean, const std::vec
 /// its right answers; the surest first. None if it is wrong on most rows, and so no witness.
 Indices suspected_labels(const std::vector<Prediction>& predictions);
 
-/// How often the sum of the `changes` would be as low as it is, if each group's were as likely to have the other sign.
-/// On changes of -1, 0 and 1 it is McNemar's exact test, one-sided, to within the error of its 20,000 draws.
-double chance_of_fall(const std::vector<double>& changes, const Labels& labels, uint64_t seed);
-
 }  // namespace unseen

@@ -7,7 +7,7 @@
 namespace unseen {
 namespace {
 
-bool is_count(int64_t value) { return value >= 1 && value <= 1 << 20; }
+bool is_count(int64_t value) { return value >= 1; }
 
 }  // namespace
 
@@ -15,6 +15,14 @@ Config::Config(const fs::path& file)
     : file_(file), json_(parse_json_object(read_file(file, 100'000'000), file, "restore the checkpoint's own file")) {}
 
 bool Config::has(const std::string& key) const { return json_.contains(key) && !raw(key).is_null(); }
+
+void Config::require_moderate(const std::string& key) const {
+  const auto is_huge = [](const ParsedJson& value) {
+    return value.is_number() && std::abs(value.get<double>()) > 1 << 20;
+  };
+  if (has(key) && std::any_of(raw(key).begin(), raw(key).end(), is_huge))
+    throw unsupported(key);  // A number is its own one item.
+}
 
 Config Config::section(const std::string& key) const {
   if (has(key) && !raw(key).is_object()) throw unsupported(key);

@@ -26,6 +26,7 @@ class Config {
 
   template <class T>
   T get(const std::string& key, const T& fallback) const {
+    require_moderate(key);
     try {
       return has(key) ? raw(key).get<T>() : fallback;
     } catch (const ParsedJson::exception&) {
@@ -54,6 +55,9 @@ class Config {
   const fs::path& file() const { return file_; }
 
  private:
+  /// Throws for a number that no network needs, and that sizes could overflow with.
+  void require_moderate(const std::string& key) const;
+
   fs::path file_;
   ParsedJson json_;
 };

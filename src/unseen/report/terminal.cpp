@@ -11,13 +11,11 @@ std::string cell_text(const Cell& cell, Style style) {
   std::string text = shortened(show(cell, style), widest_cell);
   if (!cell.interval) return text;
   const auto brief = [](double hundredths) { return hundredths >= 100 ? "1.0" : sformat(".{:02.0f}", hundredths); };
+  const char* mark = std::array{"", "=", "*"}[static_cast<size_t>(cell.mark)];
   if (style != Style::score)
-    return sformat("{} ({} to {})", text, show(cell.interval->low, style), show(cell.interval->high, style));
+    return sformat("{} ({} to {}){}", text, show(cell.interval->low, style), show(cell.interval->high, style), mark);
   return sformat("{} {}-{}{}", text, brief(std::floor(100 * cell.interval->low)),
-                 brief(std::ceil(100 * cell.interval->high)),
-                 cell.mark == Mark::best   ? "*"
-                 : cell.mark == Mark::tied ? "="
-                                           : "");
+                 brief(std::ceil(100 * cell.interval->high)), mark);
 }
 
 class Page {

@@ -1,6 +1,7 @@
 #include "unseen/commands/audit/analyses.h"
 
 #include "unseen/commands/command.h"
+#include "unseen/commands/layers_report.h"
 #include "unseen/commands/shift/judge.h"
 #include "unseen/core/format.h"
 #include "unseen/data/corruptions/corruption.h"
@@ -23,12 +24,12 @@ Result run(const std::string& name, const Json& options, Context context) {
   return result;
 }
 
-/// Runs an analysis that the model or the images may not allow, in which case its own refusal says why.
+/// Runs an analysis that the model or the images may not allow, in which case its own refusal says why. Its
+/// images must have been run already, so that no fault of a file or a disk passes for such a refusal.
 void attempt(Dossier& dossier, const std::string& analysis, const std::function<Result()>& work) {
   try {
     dossier.results[analysis] = work();
-  } catch (const NonFiniteFeatures&) {
-    throw;
+    dossier.left_out.erase(analysis);
   } catch (const Error& error) {
     dossier.left_out[analysis] = error.cause();
   }
@@ -55,6 +56,15 @@ Strings classes_to_hold_out(const Catalog& test, uint64_t seed) {
 
 }  // namespace
 
+const Json& sufficient_layer(const Json& scores) {
+  constexpr double negligible = 0.03;  // A tie on few images can hide far more.
+  const Json& layers = scores["layers"];
+  const double best = best_score(scores, "knn").value;
+  return *std::ranges::find_if(layers, [&](const Json& layer) {
+    return contains(scores["tied_layers"], layer["name"]) && layer["knn"] >= best - negligible;
+  });
+}
+
 Strings severities_of(int64_t levels) {
   Strings chosen = {"3", "5", "1", "4", "2"};
   chosen.resize(levels);
@@ -73,7 +83,9 @@ Analyses::Analyses(const AuditOptions& asked, Context context)
     if (!dossier.options.arch.empty() && names.size() > 1 && context_.has_recipe(name)) dossier.options = {};
     context_.opened.models[name] = context_.model({.model = name, .model_options = dossier.options}, *pools.data);
     dossier.why_probe = options.head == "probe" ? "--head probe was given"
-                                                : shift::why_no_head(model(dossier).info(), pools.data->catalog());
+                        : shift::is_imagenet9(pools.data->catalog())
+                            ? "these classes are groups of ImageNet's"
+                            : shift::why_no_head(model(dossier).info(), pools.data->catalog());
   }
 }
 
@@ -93,7 +105,8 @@ Json Analyses::inputs_of(const Dossier& dossier, const std::string& data, bool c
 }
 
 void Analyses::find_copies(int64_t count) {
-  std::set<std::string> repeats(pools.sharing_groups.begin(), pools.sharing_groups.end());
+  const Strings grouped = keys_of(pools.sharing_groups);
+  std::set<std::string> repeats(grouped.begin(), grouped.end());
   if (!pools.data->catalog().inputs) {
     Json asked = {{"data", open("compared", pools.test.first(count))}, {"only_copies", true}};
     if (pools.train.size() > 0) asked["other"] = open("compared with", pools.train.first(count));
@@ -101,15 +114,17 @@ void Analyses::find_copies(int64_t count) {
     for (const Json& pair : copies->values["pairs"]) repeats.insert(pair["path"].get<std::string>());
   }
   // If hardly any image is left, it is better to score them all, under the finding that says what that is worth.
-  if (10 * std::ssize(repeats) < 9 * pools.test.size()) pools.leave_out(repeats);
+  if (10 * std::ssize(repeats) < 9 * pools.test.size()) return pools.leave_out(repeats);
+  pools.train = {};  // So that nothing of ours is fitted to the images that it is tested on.
 }
 
 void Analyses::draw(Sizes& sizes) {
   const uint64_t seed = context_.runtime.seed;
   if (needs_probe()) pools.provide_for_probe(seed);
+  sizes.test = std::min(sizes.test, pools.test.size());
   open("test", pools.test.first(sizes.test));
   if (pools.train.size() > 0) {
-    sizes.train = std::max(sizes.train, 4 * std::ssize(pools.train.catalog().classes));
+    sizes.train = std::min(std::max(sizes.train, 4 * std::ssize(pools.train.catalog().classes)), pools.train.size());
     open("train", pools.train.first(sizes.train));
   }
   open("layers", pools.for_layers(sizes.layers, sample("test"), pools.is_halved ? sample("train") : Catalog(), seed));
@@ -131,11 +146,11 @@ void Analyses::find_layer(Dossier& dossier) {
   attempt(dossier, "layers", [&] { return run("layers", inputs_of(dossier, "<layers>"), context_); });
   if (!dossier.has("layers") || !dossier["layers"]["beats_chance"] || context_.live.models.contains(dossier.model))
     return;
-  const Json& shallowest = dossier["layers"]["shallowest_tied"];
+  const Json& shallowest = sufficient_layer(dossier["layers"]);
   if (shallowest["compute"] > 0.99) return;
   attempt(dossier, "cut", [&] {
     Json asked = inputs_of(dossier, "");
-    asked["layer"] = shallowest["layer"];
+    asked["layer"] = shallowest["name"];
     Context trial = context_;
     trial.out.clear();
     if (trial.runtime.device.is_cpu()) trial.pass.batch_size = 1;
@@ -151,8 +166,9 @@ void Analyses::find_layer(Dossier& dossier) {
 void Analyses::find_detector(Dossier& dossier) {
   const bool has_outliers = pools.outliers.size() > 0;
   if (!has_outliers && (held_out.empty() || pools.data->catalog().inputs)) {
-    dossier.left_out["detectors"] = held_out.empty() ? "with two classes none can be held out, so it takes --outliers"
-                                                     : "on normalised tensors it takes --outliers";
+    dossier.left_out["detectors"] = held_out.empty()
+                                        ? "too few classes are tested to hold one out, so it takes --outliers"
+                                        : "on normalised tensors it takes --outliers";
     return;
   }
   const bool has_train = pools.train.size() > 0;
@@ -172,14 +188,33 @@ void Analyses::find_detector(Dossier& dossier) {
   comparison.files.clear();
   comparison.values.erase("detector");
   const std::string chosen = comparison.values["chosen"];
-  asked.update({{"detectors", chosen}, {"far", "noise=<noise>"}, {"settings", Json::array()}});
+  asked.update({{"detectors", chosen}, {"far", Json::array({"noise=<noise>"})}, {"settings", Json::array()}});
   for (const Json& detector : comparison.values["detectors"]) {
     for (const auto& [name, value] : detector["setting"].items()) {
       if (detector["name"].get<std::string>() == chosen)
         asked["settings"].push_back(sformat("{}.{}={}", chosen, name, value.get<double>()));
     }
   }
-  attempt(dossier, "threshold", [&] { return run("ood", asked, context_); });
+  // It also says what share of each unlabelled set is unusual, unless such a set cannot be judged.
+  Json watching = asked;
+  for (const auto& [named, pool] : pools.shifted) {
+    if (pool.catalog().classes.empty()) watching["far"].push_back(sformat("shifted {0}=<shifted {0}>", named.name));
+  }
+  for (const Json& tried : {watching, asked}) {
+    if (!dossier.has("threshold")) attempt(dossier, "threshold", [&] { return run("ood", tried, context_); });
+  }
+}
+
+void Analyses::run_the_rest(const Dossier& dossier) {
+  const Model& own = model(dossier);
+  const Pass pass(own, *context_.opened.data.at("<test>"), {pooled_layers(own.info(), {}), /*logits=*/true},
+                  context_.pass, context_.runtime);
+  for (const std::string name : {"train", "layers", "outliers"}) {
+    if (!context_.opened.data.contains("<" + name + ">")) continue;
+    const Catalog ran = pass.run(*context_.dataset({.data = "<" + name + ">"})).catalog;
+    if (!ran.skipped.empty() && name != "layers")
+      pools.notes.push_back(sformat("Not used from {}: {}.", short_path(ran.source), skipped_reasons(ran)));
+  }
 }
 
 void Analyses::examine(Dossier& dossier) {
@@ -191,6 +226,7 @@ void Analyses::examine(Dossier& dossier) {
       asked["shifted"].push_back(sformat("{0}=<shifted {0}>", named.name));
     dossier.results["shifts"] = run("shift", asked, context_);
   }
+  run_the_rest(dossier);
   find_layer(dossier);
   find_detector(dossier);
   if (pools.data->catalog().inputs) dossier.left_out["corruptions"] = "normalised tensors cannot be corrupted";

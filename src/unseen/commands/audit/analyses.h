@@ -50,11 +50,15 @@ class Analyses {
   std::string open(const std::string& name, SharedData data);
   /// The options that name the model, its test images and, if a probe classifies, those that it is fitted to.
   Json inputs_of(const Dossier& dossier, const std::string& data, bool classifies = false) const;
+  void run_the_rest(const Dossier& dossier);
   void find_layer(Dossier& dossier);
   void find_detector(Dossier& dossier);
 
   Context context_;
 };
+
+/// From the values of `layers`, the shallowest that is statistically tied with the best and scores nearly as well.
+const Json& sufficient_layer(const Json& scores);
 
 /// The severities that an audit runs, if it runs that many.
 Strings severities_of(int64_t levels);

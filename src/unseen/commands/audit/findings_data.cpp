@@ -42,7 +42,7 @@ std::vector<Finding> findings_on_data(const Analyses& analyses) {
   const Pools& pools = analyses.pools;
   const AuditOptions& options = analyses.options;
   const int64_t found = pools.data->catalog().size();
-  const bool has_train = pools.train.size() > 0 && !pools.is_halved;
+  const bool has_train = pools.training_images > 0;
   const std::string fate = pools.usable.size() < found
                                ? " They are left out of the scores below."
                                : " Hardly any others are left, so the scores below include them.";
@@ -56,20 +56,23 @@ std::vector<Finding> findings_on_data(const Analyses& analyses) {
 
   std::vector<Finding> findings;
   if (!pools.sharing_groups.empty()) {
+    std::set<std::string> groups;
+    for (const auto& [image, group] : pools.sharing_groups) groups.insert(group);
     findings.push_back({"leakage", Level::problem,
-                        sformat("The training set holds the group (patient, video) of {}, so those are not new to a "
-                                "model that was trained on it.",
+                        sformat("The training set has images of the same group, such as a patient, as {}.",
                                 share_of(std::ssize(pools.sharing_groups), found, "test image")),
-                        sformat("Among them: {}.{}", listed(pools.sharing_groups, 3), fate),
-                        "This follows from the list itself.", command_line(words)});
+                        sformat("Both sets have {}.{}", listed({groups.begin(), groups.end()}), fate),
+                        "This follows from the column of groups. Put all of a group's images on one side.",
+                        command_line(words)});
   }
   if (!analyses.copies) return findings;
 
   const Json& values = analyses.copies->values;
-  const std::string extent =
-      sformat("The search took in {}{}. It can miss a copy that is cropped or mirrored.",
-              share_of(values["samples"], found, has_train ? "test image" : "image"),
-              has_train ? " and " + share_of(values["other"]["samples"], pools.train.size(), "training image") : "");
+  const std::string extent = sformat(
+      "The search took in {}{}. It can miss a copy that is cropped, mirrored or almost blank, or one of a long run of "
+      "frames.",
+      share_of(values["samples"], found, has_train ? "test image" : "image"),
+      has_train ? " and " + share_of(values["other"]["samples"], pools.training_images, "training image") : "");
   const Pairs leaked(values["pairs"], "other");
   const Pairs repeated(values["pairs"], "same");
   if (leaked.size() > 0) {

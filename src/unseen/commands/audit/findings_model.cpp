@@ -6,6 +6,8 @@ namespace {
 
 using Level = Finding::Level;
 
+constexpr int64_t few = 20;  ///< Images, below which a figure is only a hint.
+
 std::string range_of(const Json& interval) { return Rate{0, interval}.range(); }
 std::string points(double fraction) { return sformat("{:.1f} points", 100 * fraction); }
 std::string text_of(const Json& value) { return value; }
@@ -45,9 +47,11 @@ class Writer {
     const bool is_poor = sizes.size() > 1 && scores_["interval"][0] <= guessing;
     const bool may_know = !is_probe && !contains(Strings{"test", "val"}, analyses_.sample("test").split);
     return {"accuracy",
-            is_poor ? Level::check : Level::fact,
-            sformat("{} right on {} of the images{}.", is_probe ? "With a classifier added, it is" : "It is",
-                    percent(scores_["accuracy"]),
+            !is_poor                                           ? Level::fact
+            : scores_["accuracy"] <= guessing && images >= few ? Level::problem
+                                                               : Level::check,
+            sformat("{} right on {} of {}{}.", is_probe ? "With a classifier added, it is" : "It is",
+                    percent(scores_["accuracy"]), counted(images, "test image"),
                     is_poor ? sformat(", which may be no better than always naming the largest class ({})",
                                       percent(guessing))
                             : ""),
@@ -59,12 +63,14 @@ class Writer {
 
   Finding calibration() const {
     const Json& own = scores_["calibration"];
-    const Interval excess = own["excess_interval"];
-    const bool is_off = own["error"] > own["chance_error"];
-    const char* text = !is_off ? "Its confidence matches how often it is right, as far as these images can show."
-                       : excess.low > 0  ? "It is too sure of itself: its confidence overstates how often it is right."
-                       : excess.high < 0 ? "It is too modest: its confidence understates how often it is right."
-                                         : "Its confidence is too high on some images and too low on others.";
+    const double excess = own["excess"];
+    const bool is_off = own["error"] > own["chance_error"] && scores_["samples"] >= few;
+    const std::string whose = dossier_.why_probe.empty() ? "Its" : "The added classifier's";
+    const std::string text =
+        whose + (!is_off ? " confidence matches how often it is right, as far as these images can show."
+                 : 2 * std::abs(excess) < own["error"] ? " confidence is too high on some images and too low on others."
+                 : excess > 0 ? " confidence is too high: it is right less often than it claims."
+                              : " confidence is too low: it is right more often than it claims.");
     return {"calibration",
             is_off && own["error"] > 0.05 ? Level::check : Level::fact,
             text,
@@ -82,8 +88,8 @@ class Writer {
         "labels",
         Level::check,
         sformat("{} may have the wrong label.", counted(std::ssize(suspects), "image")),
-        sformat("The model contradicts each label at odds of over 100 to 1. The clearest case is {}, which it takes "
-                "for {}.",
+        sformat("For each, the model finds another class over 100 times as likely as the label. The clearest case is "
+                "{}, which it takes for {}. The report shows them, and the result lists them as suspects.",
                 text_of(first["path"]), text_of(first["predicted_name"])),
         sformat("The model may be the one that is wrong, so look at them. Only the {} that were tested are checked.",
                 counted(scores_["samples"], "image")),
@@ -104,32 +110,32 @@ class Writer {
               explore};
     }
     const std::string best = layers["best_layer"];
-    const std::string enough = layers["shallowest_tied"]["layer"];
-    const double saved = 1 - layers["shallowest_tied"]["compute"].get<double>();
+    const std::string enough = sufficient_layer(layers)["name"];
+    const double saved = 1 - sufficient_layer(layers)["compute"].get<double>();
     const auto score = [&](const std::string& name) { return percent(named(layers["layers"], name)["knn"], 0); };
     std::string text = sformat("{} separates the classes best", best == embedding_name ? "The last layer" : best);
-    text += saved < 0.01     ? ", so none of the network can be spared."
-            : enough == best ? sformat(", and ending the network there saves {} of its arithmetic.", percent(saved, 0))
-                             : sformat(
-                                   ". These images cannot tell {} from it, and ending the network there would save {} "
-                                   "of its arithmetic.",
-                                   enough, percent(saved, 0));
+    text += saved < 0.01 ? ", and no earlier one was shown to do as well."
+            : enough == best
+                ? sformat(". Reaching it takes {} less arithmetic than the whole network.", percent(saved, 0))
+                : sformat(". {} does about as well, with {} less arithmetic than the whole network.", enough,
+                          percent(saved, 0));
     std::string evidence = sformat("At {}, {} of an image's nearest neighbours are of its class", best, score(best));
     if (enough != best) evidence += sformat("; at {}, {}", enough, score(enough));
     if (const std::string last = layers["layers"].back()["name"]; last != best)
       evidence += sformat("; at the last layer, {}", score(last));
     evidence += ".";
     if (dossier_.has("cut"))
-      evidence +=
-          sformat(" The cut model is {} smaller, and gets a new head.", percent(dossier_["cut"]["saved"]["size"], 0));
-    if (dossier_.left_out.contains("cut"))
-      evidence += sformat(" It cannot be saved so: {}.", dossier_.left_out.at("cut"));
+      evidence += sformat(" Cut at {}, the model is {} smaller, and needs a new head.", enough,
+                          percent(dossier_["cut"]["saved"]["size"], 0));
+    if (dossier_.left_out.contains("cut")) evidence += sformat(" `unseen cut` cannot export this model at {}.", enough);
+    const int64_t rivals = std::ssize(layers["tied_layers"]) - 1;
     return {"layer",
             Level::fact,
             text,
             evidence,
-            sformat("On {}, {} cannot be told from the best. Its own 95% interval is {}.", sample,
-                    counted(std::ssize(layers["tied_layers"]) - 1, "other layer"),
+            sformat("On {}, {}. The 95% interval of its score is {}.", sample,
+                    rivals == 0 ? "it clearly beats every other layer"
+                                : sformat("its lead over {} could be chance", counted(rivals, "other layer")),
                     range_of(named(layers["layers"], best)["knn_interval"])),
             dossier_.has("cut") ? typed_("cut", {"--layer", enough, "--out", "smaller/"}) : explore};
   }
@@ -149,18 +155,27 @@ class Writer {
     };
     std::set<std::string> levels;
     for (const Json& set : values["shifts"]) levels.insert(dump_json(set["severity"]));
+    const double clean = values["clean"]["accuracy"];
+    Strings harmful;
+    for (const Json& item : std::span(order).first(3)) {
+      if (1 - item["error"].get<double>() < clean - 1e-9) harmful.push_back(said(item));
+    }
+    const int64_t images = values["clean"]["samples"];
     return {
         "corruptions",
         Level::fact,
-        sformat("Degrading a sample of the images takes its accuracy on them from {} to {}. It is lowest under {}.",
-                percent(values["clean"]["accuracy"], 0), percent(1 - errors["mean_error"].get<double>(), 0),
-                listed({said(order[0]), said(order[1]), said(order[2])})),
-        sformat("{}, each with {} kinds of noise, blur, weather and digital damage, at severity {} of 5. It is "
-                "highest under {}.",
-                counted(values["clean"]["samples"], "test image"), order.size(), listed({levels.begin(), levels.end()}),
-                said(order.back())),
-        sformat("The 95% interval is {} for the mean and {} for the worst, so kinds that are close may swap places.",
-                accuracies(errors), accuracies(order[0])),
+        harmful.empty()
+            ? sformat("No kind of damage lowered its accuracy on a sample of {}.", counted(images, "image"))
+            : sformat(
+                  "Degrading a sample of the images takes its accuracy on them from {} to {}. It is lowest under {}.",
+                  percent(clean, 0), percent(1 - errors["mean_error"].get<double>(), 0), listed(harmful)),
+        sformat("{}, each with {} kinds of noise, blur, weather and digital damage, at severity {} of 5.",
+                counted(images, "test image"), order.size(), listed({levels.begin(), levels.end()})),
+        images < few
+            ? "So few images give only a hint; a longer --budget takes more."
+            : sformat(
+                  "The 95% interval is {} for the mean and {} for the worst, so kinds that are close may swap places.",
+                  accuracies(errors), accuracies(order[0])),
         typed_.classifying("shift", {"--corruptions", text_of(order[0]["name"]), "--out", "shift/"})};
   }
 
@@ -172,22 +187,25 @@ class Writer {
     const Rate auroc = auroc_of(dossier_);
     const bool is_weak = auroc.interval.low <= 0.5;
     const std::string name = compared["chosen"];
+    const Json& caught = compared["sets"].back()["flagged"];
     const std::string advice =
-        has_threshold ? sformat(", and flag scores above {:.4g}. That flags at most {} of normal images, on average.",
-                                kept["threshold"].get<double>(), percent(kept["false_alarm_rate"], 0))
-                      : ". There were too few images to set its threshold.";
-    const std::string outliers =
-        has_outliers ? "the outliers"
-                     : sformat("{} ({}) that it was not fitted to", counted(std::ssize(analyses_.held_out), "class"),
-                               listed(analyses_.held_out, 3));
-    std::string evidence = sformat(
-        "Of {} it did best on {}. Its score is based on {}. An unknown image scores above a known one {} of the time "
-        "(AUROC)",
-        counted(std::ssize(compared["detectors"]), "detector"), outliers,
-        dossier_.results.at("detectors").highlights.front().detail, percent(auroc.value, 0));
-    if (const Json& caught = compared["sets"].back()["flagged"]; !caught.is_null())
-      evidence += sformat(", and {} of the unknown ones are flagged", percent(caught, 0));
-    evidence += dossier_.has("threshold") ? ". It was then fitted again to all the classes." : ".";
+        !has_threshold
+            ? ". There were too few images to set its threshold."
+            : sformat(", with the threshold {:.4g}. It flags about {} of normal images{}.",
+                      kept["threshold"].get<double>(), percent(kept["false_alarm_rate"], 0),
+                      caught.is_null() ? "" : sformat(", and caught {} of the unknown ones here", percent(caught, 0)));
+    const std::string evidence = sformat(
+        "{} Of {}, this one did best. It goes by {}, and ranks an unknown image as more unusual than a known one {} of "
+        "the time (AUROC).{}",
+        has_outliers ? "Your outliers were the unknown images."
+                     : sformat("To stand in for unknown images, {} ({}) {} hidden from the detectors.",
+                               counted(std::ssize(analyses_.held_out), "class"), listed(analyses_.held_out, 3),
+                               analyses_.held_out.size() > 1 ? "were" : "was"),
+        counted(std::ssize(compared["detectors"]), "detector"),
+        contains(Strings{"knn", "mds", "rmds"}, name) ? "an image's distance from the known ones"
+                                                      : "how sure the classifier is",
+        percent(auroc.value, 0), dossier_.has("threshold") ? " It was then fitted again to all the classes." : "");
+    const bool may_know = dossier_.why_probe.empty() && analyses_.pools.train.size() == 0;
 
     Strings further = {has_outliers ? "--near" : "--unseen",
                        has_outliers ? "outliers=" + analyses_.options.outliers : joined(analyses_.held_out, ",")};
@@ -198,7 +216,8 @@ class Writer {
         is_weak ? sformat("No detector of unknown inputs was shown to beat chance; the best was {}.", name)
                 : sformat("To catch unknown inputs, use the {} detector{}", name, advice),
         evidence,
-        sformat("The 95% interval of the AUROC is {}.{}", auroc.range(),
+        sformat("The 95% interval of the AUROC is {}.{}{}", auroc.range(),
+                may_know ? " If the model was trained on these images, it will flag more normal ones." : "",
                 has_outliers ? "" : " Real unknown inputs may be easier or harder; --outliers DATA tries your own."),
         has_threshold && !is_weak && kept.contains("detector")
             ? command_line({"detect", text_of(kept["detector"]), "NEW_IMAGES/"})
@@ -210,33 +229,43 @@ class Writer {
     const std::string name = set["name"];
     return {"shift",
             gap.low > 0 ? Level::check : Level::fact,
-            gap.low > 0    ? sformat("On {} it loses {} of accuracy.", name, points(set["gap"]))
+            gap.low > 0    ? sformat("On {} its accuracy falls from {} to {}.", name, percent(set["clean_accuracy"], 0),
+                                     percent(set["accuracy"], 0))
             : gap.high < 0 ? sformat("On {} it gains {} of accuracy.", name, points(-set["gap"].get<double>()))
                            : sformat("On {} no change in its accuracy could be shown.", name),
             sformat("It is right on {} of {} there, and on {} of the test images {}.", percent(set["accuracy"]),
                     counted(set["samples"], "image"), percent(set["clean_accuracy"]),
                     set["paired"] ? "that they are copies of" : "of the same classes"),
-            sformat("The 95% interval of the loss is {:.1f} to {}.", 100 * gap.low, points(gap.high)),
+            sformat("The loss is {}, with a 95% interval of {:.1f} to {}.", points(set["gap"]), 100 * gap.low,
+                    points(gap.high)),
             shift_command(name, {})};
   }
 
   Finding estimate(const Json& set) const {
     const std::string name = set["name"];
     const Json& clean = dossier_["shifts"]["clean"];
-    std::string doubt = "How far off this way of estimating can be was not measured.";
+    std::string doubt = "How far off it can be was not measured.";
     if (dossier_.has("corruptions")) {
       const Json& error = dossier_["corruptions"]["estimator"];
       doubt = sformat(
-          "On your own corrupted images, whose labels are known, such estimates were off by {} on average "
-          "and by {} at most.",
-          points(error["mean_error"]), points(error["largest_error"]));
+          "On {} of your own images under each corruption, such estimates were off by {} on average and by {} at most.",
+          with_commas(dossier_["corruptions"]["clean"]["samples"]), points(error["mean_error"]),
+          points(error["largest_error"]));
     }
+    double unusual = 0;
+    for (const Json& judged : dossier_.has("threshold") ? dossier_["threshold"]["sets"] : Json::array()) {
+      if (text_of(judged["name"]) == "shifted " + name && !judged["flagged"].is_null()) unusual = judged["flagged"];
+    }
+    const bool is_strange = unusual > 0.2;
     return {"estimate",
-            set["interval"][1] < clean["interval"][0] ? Level::check : Level::fact,
-            sformat("On {}, which has no labels, its accuracy is estimated at {}, against {} on the test images.", name,
-                    percent(set["estimated_accuracy"], 0), percent(clean["accuracy"], 0)),
-            sformat("That share of {} reaches the confidence that goes with right answers on the test images (average "
-                    "thresholded confidence).",
+            is_strange || set["interval"][1] < clean["interval"][0] ? Level::check : Level::fact,
+            sformat("On {}, which has no labels, its accuracy is estimated at {}, against {} on the test images.{}",
+                    name, percent(set["estimated_accuracy"], 0), percent(clean["accuracy"], 0),
+                    is_strange ? sformat(" But the detector flags {} of them as unusual, so it may be far lower.",
+                                         percent(unusual, 0))
+                               : ""),
+            sformat("The estimate is from how confident the model is on {} (average thresholded confidence). It "
+                    "presumes that they are of the same classes.",
                     counted(set["samples"], "image")),
             sformat("{} Sampling alone allows {}.", doubt, range_of(set["interval"])),
             shift_command(name, {"--corruptions", "all", "--severities", "3"})};

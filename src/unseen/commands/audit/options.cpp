@@ -26,7 +26,7 @@ Sizes Sizes::parse(const Strings& typed) {
     const int64_t count = parse_integer(trimmed(sides.back())).value_or(0);
     if (!fields.has(name) || sides.size() != 2 || count < 1 || count > fields.at(name).most) {
       throw Error("--sizes", sformat("'{}' is not a size", item),
-                  sformat("{}give, say, test=500. The names are {}, of which there are 1 to 5",
+                  sformat("{}give, say, test=500: at least 1, and at most 5 severities. The names are {}",
                           fields.has(name) ? "" : suggestion(name, fields.names()), listed(fields.names())));
     }
     fields.set(name, count, "--sizes");
@@ -66,7 +66,10 @@ void AuditOptions::describe(Fields& fields) {
       .shown_as("DATA");
   fields.add("baseline", &baseline, "An earlier audit's result; exit with 2 if the model is significantly worse")
       .shown_as("FILE");
-  fields.add("sizes", &sizes, "How many images each part takes, as an earlier result records them: test=500,...");
+  fields
+      .add("sizes", &sizes,
+           "The most images for each part: test, train, layers, shifted, compared, corrupted; and severities")
+      .shown_as("NAME=N");
   fields.add("head", &head, "What classifies; auto is a probe if the model has no head for these classes")
       .one_of({"auto", "probe"});
   inputs.describe(fields);

@@ -1,6 +1,6 @@
 #include "unseen/commands/audit/report.h"
 
-#include "unseen/commands/audit/comparison.h"
+#include "unseen/commands/audit/baseline.h"
 #include "unseen/commands/audit/findings.h"
 #include "unseen/core/format.h"
 
@@ -99,6 +99,11 @@ std::vector<Highlight> highlights_of(const Dossier& dossier) {
                      sformat("from {} on the same {}", percent(dossier["corruptions"]["clean"]["accuracy"]),
                              counted(dossier["corruptions"]["clean"]["samples"], "image"))});
   }
+  if (dossier.has("shifts")) {
+    const std::vector<Highlight>& sets = dossier.results.at("shifts").highlights;
+    items.insert(items.end(), sets.begin() + 1,
+                 sets.begin() + std::min<int64_t>(std::ssize(sets), 3));  // The first is the clean accuracy.
+  }
   if (dossier.has("layers"))
     items.push_back({"Best layer", dossier.results.at("layers").highlights.front().value, "at separating the classes"});
   if (dossier.has("detectors")) {
@@ -108,19 +113,22 @@ std::vector<Highlight> highlights_of(const Dossier& dossier) {
   return items;
 }
 
+/// The findings must be in their order.
 std::string verdict_of(const std::vector<Finding>& findings) {
-  const auto kinds_at = [&](Finding::Level level) {
-    Strings kinds;
-    for (const Finding& finding : findings) {
-      if (finding.level == level && !contains(kinds, finding.kind)) kinds.push_back(finding.kind);
+  Strings sentences;
+  Strings others;
+  for (const Finding& finding : findings) {
+    const bool is_headline = finding.level == Finding::Level::problem || finding.kind == "comparison" ||
+                             finding.kind == "baseline" || finding.kind == "accuracy" ||
+                             (finding.kind == "shift" && finding.level == Finding::Level::check);
+    if (is_headline && sentences.size() < 3 && (finding.model.empty() || finding.level == Finding::Level::problem)) {
+      sentences.push_back((finding.model.empty() ? "" : finding.model + ": ") + finding.text);
+    } else if (finding.level != Finding::Level::fact && !contains(others, finding.kind)) {
+      others.push_back(finding.kind);
     }
-    return kinds;
-  };
-  const Strings problems = kinds_at(Finding::Level::problem);
-  const Strings checks = kinds_at(Finding::Level::check);
-  return (problems.empty() ? "None of the checks found a problem."
-                           : sformat("Found {}: {}.", counted(std::ssize(problems), "problem"), listed(problems))) +
-         (checks.empty() ? "" : sformat(" Worth a look: {}.", listed(checks)));
+  }
+  if (!others.empty()) sentences.push_back(sformat("Also worth a look: {}.", listed(others)));
+  return joined(sentences, " ");
 }
 
 }  // namespace
@@ -166,6 +174,8 @@ void finish_report(Analyses& analyses, Result& result) {
   }
   if (analyses.copies) record(*analyses.copies, "copies", nullptr, result);
   std::rotate(result.sections.begin(), result.sections.begin() + 1, result.sections.end());  // The skipped images.
+  result.notes.emplace_back(
+      "The commands under the findings choose their own images, so their figures will differ somewhat.");
   result.drop_repeated_notes();
 
   std::ranges::stable_sort(result.findings, {}, [](const Finding& finding) {

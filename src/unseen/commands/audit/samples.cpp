@@ -18,18 +18,44 @@ SharedData training_split(const AuditOptions& options, const Catalog& tested, co
   return train->catalog().split == "train" ? train : nullptr;
 }
 
-Strings sharing_groups_with_training(Inputs inputs, const Catalog& tested, const Context& context) {
-  inputs.data_options.split = {"all"};
-  inputs.data_options.selection = {};
-  const SharedData data = context.dataset(inputs);
-  const Catalog& all = data->catalog();
-  std::set<int64_t> trained;
-  for (int64_t row = 0; row < all.size(); ++row) {
-    if (all.splits[row] == "train") trained.insert(all.groups[row]);
+/// The rows of a list, which alone has groups, with those by name.
+std::vector<Entry> entries_of(const std::string& source, const DataOptions& options, const Context& context) {
+  const auto& live = context.live.data;
+  return (live.contains(source) ? live.at(source)(options, {}) : list_table(source, options)).entries;
+}
+
+/// The group of each of the tested images whose group is also trained on.
+std::map<std::string, std::string> groups_in_both(const Catalog& tested, const Catalog& train,
+                                                  const DataOptions& options, const Context& context) {
+  if (tested.groups.empty() || train.groups.empty()) return {};
+  std::set<std::string> trained;
+  for (const Entry& entry : entries_of(train.source, options, context)) {
+    if (train.split.empty() || entry.split == train.split) trained.insert(entry.group);
   }
-  Strings names = tested.names;
-  std::erase_if(names, [&](const std::string& name) { return !trained.contains(all.groups[all.row_of(name)]); });
-  return names;
+  std::map<std::string, std::string> shared;
+  for (const Entry& entry : entries_of(tested.source, options, context)) {
+    if (trained.contains(entry.group) && std::ranges::binary_search(tested.names, entry.name))
+      shared[entry.name] = entry.group;
+  }
+  return shared;
+}
+
+/// For each row, whether it is in the half of its class's groups that a seed draws. One more image moves few others.
+std::vector<bool> half_of(const Catalog& catalog, uint64_t seed) {
+  const Labels labels = labels_of(catalog);
+  std::vector<std::vector<std::pair<uint64_t, Indices>>> by_class(labels.class_count);
+  for (const Indices& rows : labels.rows_by_group())
+    by_class[labels.classes[rows.front()]].emplace_back(
+        derive_seed(derive_seed(seed, "half"), catalog.names[rows.front()]), rows);
+  std::vector<bool> is_drawn(catalog.size());
+  for (auto& groups : by_class) {
+    std::ranges::sort(groups);
+    groups.resize((groups.size() + 1) / 2);
+    for (const auto& [lot, rows] : groups) {
+      for (const int64_t row : rows) is_drawn[row] = true;
+    }
+  }
+  return is_drawn;
 }
 
 /// Each image's class and its name without folder or extension.
@@ -101,14 +127,15 @@ Pools::Pools(const AuditOptions& options, const Context& context) : data(context
   if (const SharedData given = training_split(options, catalog, context)) {
     given->catalog().require_labels();
     train = take("The training set", given, /*first_of_each=*/4);
-    if (options.train.empty() && !catalog.groups.empty())
-      sharing_groups = sharing_groups_with_training(options.inputs, catalog, context);
+    training_images = train.size();
+    sharing_groups = groups_in_both(catalog, given->catalog(), options.inputs.data_options, context);
   }
   DataOptions whole = options.inputs.data_options;
   whole.split = {};
   whole.selection = {};
   for (const std::string& typed : options.shifted) {
-    const NamedSource named = named_source(typed, "--shifted");
+    NamedSource named = named_source(typed, "--shifted");
+    named.name = replaced(named.name, "=", " ");  // A folder's name may hold one.
     if (find_stored_conditions(named.source).size() > 1)
       throw Error(named.source, "it holds a suite of corruptions, and an audit makes its own",
                   "give it to `unseen shift`");
@@ -128,9 +155,9 @@ void Pools::provide_for_probe(uint64_t seed) {
   const Catalog& catalog = data->catalog();
   if (train.size() == 0) {
     is_halved = true;
-    const Indices halves = assign_folds(labels_of(catalog), 2, Random(seed, "audit"));
-    train = Pool(usable.where([&](int64_t row) { return halves[row] == 0; }).all(), seed, /*first_of_each=*/4);
-    test = usable.where([&](int64_t row) { return halves[row] == 1; });
+    const std::vector<bool> is_fitted = half_of(catalog, seed);
+    train = Pool(usable.where([&](int64_t row) { return is_fitted[row]; }).all(), seed, /*first_of_each=*/4);
+    test = usable.where([&](int64_t row) { return !is_fitted[row]; });
   }
   std::set<std::string> known;
   for (const std::string& name : train.catalog().classes) known.insert(folded(name));

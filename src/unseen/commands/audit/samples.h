@@ -47,7 +47,9 @@ struct Pools {
   bool is_halved = false;
   std::vector<std::pair<NamedSource, Pool>> shifted;
   Pool outliers;
-  Strings sharing_groups;  ///< Test images of a patient, say, who is also in the training split.
+  int64_t training_images = 0;  ///< That were given as such.
+  /// The test images of a patient, say, who is also in the training set, and that group.
+  std::map<std::string, std::string> sharing_groups;
   Strings notes;
 };
 

@@ -4,6 +4,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/batch.h"
+#include "unseen/models/on_ranks.h"
 
 namespace unseen::ood {
 namespace {
@@ -182,6 +183,7 @@ void Examiner::prepare(const Model& model, const Part& part, const std::optional
     pass_.emplace(model, *subset(part.data, part.rows), *request, std::move(options), context_.runtime);
     return;
   }
+  require_same_model(model, context_.runtime);
   const ModelInfo& info = model.info();
   if (options.precision == "bf16") throw Error("--precision bf16", "patchcore runs in fp32", "leave the option out");
   if (info.mixes_images)
@@ -203,9 +205,11 @@ Features Examiner::screen(const Dataset& data) const {
   context_.runtime.for_each(catalog.size(), [&](int64_t row) {
     faults[row] = load_batch(data, std::array{row}, model_->info().recipe, context_.pass.strict).skipped;
   });
-  Features features = {catalog.subset(indices_where(catalog.size(), [&](int64_t row) { return faults[row].empty(); }))};
-  std::ranges::copy(std::views::join(faults), std::back_inserter(features.catalog.skipped));
-  if (features.catalog.size() == 0) throw features.catalog.skipped.front().as_last_of(catalog.source);
+  std::vector<Skipped> lost;
+  std::ranges::copy(std::views::join(faults), std::back_inserter(lost));
+  Indices rows;
+  Features features = {catalog.without(lost, rows)};
+  features.catalog.require_same_in(context_.runtime.ranks);
   return features;
 }
 

@@ -5,15 +5,6 @@
 
 namespace unseen::audit {
 
-/// An accuracy, image by image, which lets two models be compared on the images that both were given.
-struct Measure {
-  std::string name;  ///< "accuracy", "accuracy under corruption", "accuracy on NAME".
-  ByImage answers;
-  const Catalog* images = nullptr;  ///< For their groups.
-};
-
-std::vector<Measure> measures_of(const Dossier& dossier, const Analyses& analyses);
-
 /// An earlier audit of one model.
 class Baseline {
  public:
@@ -22,14 +13,15 @@ class Baseline {
 
   Sizes sizes() const { return Sizes::parse(sizes_); }
   uint64_t seed() const { return seed_; }
-  /// Throws unless most of the images that it was tested on are among those.
-  void require_images_of(const Catalog& tested) const;
+  /// Throws unless that audit will measure all that this one did, in the same way and on mostly the same images.
+  void require_comparable(const Analyses& analyses) const;
   /// Adds a finding on each model, the tests, and whether any failed.
   void judge(const Analyses& analyses, const Sizes& sizes, Result& result) const;
 
  private:
   fs::path file_;
   std::string model_;
+  bool is_probe_ = false;
   uint64_t seed_ = 0;
   Strings sizes_;
   std::map<std::string, ByImage> answers_;
@@ -39,8 +31,5 @@ class Baseline {
 
 /// What a result holds of one model, and a later audit compares with.
 Json record_of(const Dossier& dossier, const Analyses& analyses);
-
-/// Adds the table of several models, and the finding that says which is best.
-void add_side_by_side(const Analyses& analyses, Result& result);
 
 }  // namespace unseen::audit

@@ -1,38 +1,14 @@
-#include "unseen/commands/audit/comparison.h"
+#include "unseen/commands/audit/baseline.h"
 
 #include "unseen/commands/audit/findings.h"
+#include "unseen/commands/audit/measures.h"
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 #include "unseen/formats/table.h"
-#include "unseen/metrics/confidence.h"
+#include "unseen/metrics/sign_flip.h"
 
 namespace unseen::audit {
 namespace {
-
-constexpr const char* plain_accuracy = "accuracy";
-constexpr const char* corrupted_accuracy = "accuracy under corruption";
-
-/// As a saved result spells it.
-std::string stored(const std::string& name) { return Json::parse(dump_json(name)); }
-
-/// The answers of several models on the images that all of them have.
-struct Paired {
-  Paired(const Measure& first, const std::vector<const ByImage*>& others, bool are_stored)
-      : answers(1 + others.size()) {
-    Indices rows;
-    for (const auto& [name, answer] : first.answers) {
-      const std::string key = are_stored ? stored(name) : name;
-      if (!std::ranges::all_of(others, [&](const ByImage* other) { return other->contains(key); })) continue;
-      rows.push_back(first.images->row_of(name));
-      answers[0].push_back(answer);
-      for (size_t i = 0; i < others.size(); ++i) answers[i + 1].push_back(others[i]->at(key));
-    }
-    labels = labels_of(*first.images).subset(rows);
-  }
-
-  std::vector<std::vector<double>> answers;
-  Labels labels = Labels({});
-};
 
 /// One figure, against the baseline's.
 struct Test {
@@ -41,6 +17,7 @@ struct Test {
   double now = 0;
   Interval change;
   int64_t images = 0;
+  bool has_changed = true;
   double chance = 1;  ///< Of so large a fall, if nothing had changed.
 };
 
@@ -48,21 +25,31 @@ Test test_of(const std::string& name, const Paired& paired, uint64_t seed) {
   const std::vector<double>& now = paired.answers[0];
   const std::vector<double>& before = paired.answers[1];
   std::vector<double> changes(now.size());
-  std::ranges::transform(now, before, changes.begin(), std::minus());
+  std::ranges::transform(now, before, changes.begin(),
+                         [](double a, double b) { return std::round((a - b) * 1e9) / 1e9; });
+  // With a few groups, such as sites, no fall would ever be significant.
+  constexpr int64_t fewest_groups = 20;
+  const Labels units = paired.labels.group_count < fewest_groups ? Labels(paired.labels.classes) : paired.labels;
   return {name,
           mean_of(before).value,
           mean_of(now).value,
-          paired_difference(now, before, paired.labels).interval,
-          paired.labels.size(),
-          chance_of_fall(changes, paired.labels, seed)};
+          paired_difference(now, before, units).interval,
+          units.size(),
+          std::ranges::count(changes, 0) < units.size(),
+          chance_of_fall(changes, units, seed)};
 }
 
 /// Only the two intervals are known, so it is as if the images were others.
 Test test_of(const Rate& before, const Rate& now) {
   const Rate change = difference(now, before);
   const double deviations = 1.96 * change.value / std::max(change.interval.high - change.value, 1e-9);
-  return {
-      "the detector's AUROC", before.value, now.value, change.interval, 0, std::erfc(-deviations / std::sqrt(2)) / 2};
+  return {"the detector's AUROC",
+          before.value,
+          now.value,
+          change.interval,
+          0,
+          change.value != 0,
+          std::erfc(-deviations / std::sqrt(2)) / 2};
 }
 
 std::string outliers_of(const Analyses& analyses) {
@@ -71,24 +58,12 @@ std::string outliers_of(const Analyses& analyses) {
 }
 
 std::string summary_of(const Test& test) {
-  return sformat("{} went from {} to {} (a change of {:+.1f} to {:+.1f} points)", test.name, percent(test.before),
-                 percent(test.now), 100 * test.change.low, 100 * test.change.high);
+  if (!test.has_changed) return sformat("{} is unchanged, at {}", test.name, percent(test.now));
+  return sformat("{} went from {} to {} (95% interval of the change: {:+.1f} to {:+.1f} points)", test.name,
+                 percent(test.before), percent(test.now), 100 * test.change.low, 100 * test.change.high);
 }
 
 }  // namespace
-
-std::vector<Measure> measures_of(const Dossier& dossier, const Analyses& analyses) {
-  const Catalog* tested = &analyses.pools.data->catalog();
-  std::vector<Measure> measures = {{plain_accuracy, dossier.results.at("accuracy").answers.at(""), tested}};
-  if (dossier.has("corruptions") && dossier.results.at("corruptions").answers.contains(""))
-    measures.push_back({corrupted_accuracy, dossier.results.at("corruptions").answers.at(""), tested});
-  for (const auto& [named, pool] : analyses.pools.shifted) {
-    const auto& answers = dossier.results.at("shifts").answers;
-    if (answers.contains(named.name))
-      measures.push_back({"accuracy on " + named.name, answers.at(named.name), &pool.catalog()});
-  }
-  return measures;
-}
 
 Json record_of(const Dossier& dossier, const Analyses& analyses) {
   Json record = {{"name", dossier.model},
@@ -116,11 +91,13 @@ Baseline::Baseline(const std::string& typed, const fs::path& out)
                 "choose another --out");
   try {
     if (saved.at("command") != "audit") throw Error(file_, "it is not a result of `unseen audit`", remedy);
-    if (saved.at("format_version") > 1) throw Error(file_, "a later release of unseen wrote it", "upgrade unseen");
+    if (saved.at("format_version").get<int>() > 1)
+      throw Error(file_, "a later release of unseen wrote it", "upgrade unseen");
     if (saved.at("models").size() != 1)
       throw Error(file_, "it is an audit of several models", "give an audit of the one to compare with");
     const ParsedJson& model = saved.at("models").at(0);
     model_ = short_path(model.at("name"));
+    is_probe_ = model.at("head") == "probe";
     seed_ = saved.at("run").at("seed");
     for (const auto& [name, count] : saved.at("sizes").items()) {
       if (count != 0) sizes_.push_back(sformat("{}={}", name, count.get<int64_t>()));
@@ -143,11 +120,29 @@ Baseline::Baseline(const std::string& typed, const fs::path& out)
   }
 }
 
-void Baseline::require_images_of(const Catalog& tested) const {
+void Baseline::require_comparable(const Analyses& analyses) const {
+  for (const Dossier& dossier : analyses.dossiers) {
+    if (is_probe_ && dossier.why_probe.empty())
+      throw Error(file_, sformat("a probe classified there, and {} has a head of its own", dossier.title),
+                  "give --head probe");
+    if (!is_probe_ && !dossier.why_probe.empty()) {
+      throw Error(dossier.model,
+                  sformat("the baseline was judged by its own head, and this cannot be, since {}", dossier.why_probe),
+                  "give it the same classes, or audit the baseline again with --head probe");
+    }
+  }
+  Strings missing = keys_of(answers_);
+  for (const char* own : {plain_accuracy, corrupted_accuracy}) std::erase(missing, own);
+  for (const auto& [named, pool] : analyses.pools.shifted) std::erase(missing, stored(accuracy_on(named.name)));
+  if (!missing.empty())
+    throw Error(file_, sformat("it has the {}, which this audit would not measure", listed(missing)),
+                "give the same --shifted NAME=DATA");
+
+  const Catalog& tested = analyses.sample("test");
   const ByImage& theirs = answers_.at(plain_accuracy);
   const int64_t shared =
       std::ranges::count_if(tested.names, [&](const auto& name) { return theirs.contains(stored(name)); });
-  if (3 * shared >= std::min(std::ssize(theirs), tested.size())) return;
+  if (2 * shared > std::min(std::ssize(theirs), tested.size())) return;
   throw Error(file_,
               sformat("it tested {}, of which this audit would test only {}", counted(std::ssize(theirs), "image"),
                       with_commas(shared)),
@@ -176,11 +171,14 @@ void Baseline::judge(const Analyses& analyses, const Sizes& sizes, Result& resul
       if (paired.labels.size() > 0) {
         tests.push_back(test_of(measure.name, paired, analyses.context().runtime.seed));
       } else {
-        result.notes.push_back(sformat("The baseline has no {} to compare with.", measure.name));
+        result.notes.push_back(
+            sformat("The {} is not compared: the baseline did not measure it on these images.", measure.name));
       }
     }
     if (auroc_ && dossier.has("detectors") && outliers_ == outliers_of(analyses))
       tests.push_back(test_of(*auroc_, auroc_of(dossier)));
+    else if (auroc_)
+      result.notes.emplace_back("The detectors are not compared: this audit has none, or has other outliers.");
 
     Strings all;
     Strings fallen;
@@ -205,77 +203,12 @@ void Baseline::judge(const Analyses& analyses, const Sizes& sizes, Result& resul
          .text = fallen.empty() ? sformat("It is not measurably worse than the baseline, {}.", model_)
                                 : sformat("It is worse than the baseline, {}, in {}.", model_, listed(fallen)),
          .evidence = sformat("On the same images, {}.", joined(all, "; ")),
-         .uncertainty = fallen.empty() ? "The ranges are 95% intervals: a fall within them could have gone unnoticed."
+         .uncertainty = fallen.empty() ? "A small fall could have gone unnoticed on this many images."
                                        : "A model that is no worse fails these tests in at most one audit in 20.",
          .command = Typed(analyses, dossier).evaluate(),
          .model = analyses.dossiers.size() > 1 ? dossier.title : ""});
   }
   result.sections.push_back({"Against the baseline", "", {table}});
-}
-
-void add_side_by_side(const Analyses& analyses, Result& result) {
-  const std::vector<Dossier>& dossiers = analyses.dossiers;
-  Table table = {
-      .id = "models",
-      .caption = "Solid marks the best, and pale those that are statistically tied with it on the same images.",
-      .reach = Reach::everywhere,
-      .columns = {{"model", "model"}, {"head", "classifier"}}};
-  std::vector<std::vector<Measure>> measures;
-  for (const Dossier& dossier : dossiers) {
-    measures.push_back(measures_of(dossier, analyses));
-    table.rows.push_back({{dossier.title}, {dossier.why_probe.empty() ? "its own" : "a probe"}});
-  }
-  Strings verdicts;
-  Strings figures;
-  for (const Measure& measure : measures.front()) {
-    std::vector<const ByImage*> others;
-    for (const std::vector<Measure>& own : std::span(measures).subspan(1)) {
-      if (const auto same = std::ranges::find(own, measure.name, &Measure::name); same != own.end())
-        others.push_back(&same->answers);
-    }
-    const Paired paired(measure, others, /*are_stored=*/false);
-    if (paired.answers.size() < dossiers.size() || paired.labels.size() == 0) continue;
-    std::vector<Estimate> estimates(dossiers.size());
-    std::ranges::transform(paired.answers, estimates.begin(), mean_of);
-    const auto [best, tied] = rank(estimates, paired.labels);
-    table.columns.push_back({option_name(measure.name), measure.name, Style::percent});
-    Strings leaders;
-    Strings values;
-    for (int64_t i = 0; i < std::ssize(dossiers); ++i) {
-      const Mark mark = i == best ? Mark::best : contains(tied, i) ? Mark::tied : Mark::none;
-      table.rows[i].push_back({estimates[i].value, confidence_interval(estimates[i], paired.labels), mark});
-      if (mark != Mark::none) leaders.push_back(dossiers[i].title);
-      values.push_back(percent(estimates[i].value));
-    }
-    verdicts.push_back(leaders.size() == 1 ? sformat("{} has the best {}.", leaders.front(), measure.name)
-                                           : sformat("In {}, {} cannot be told apart.", measure.name, listed(leaders)));
-    figures.push_back(sformat("{} is {}", measure.name, listed(values, values.size())));
-  }
-  table.columns.insert(table.columns.end(), {{"calibration_error", "calibration error", Style::points},
-                                             {"best_layer", "best layer"},
-                                             {"detector", "detector"},
-                                             {"auroc", "its AUROC", Style::real}});
-  for (size_t i = 0; const Dossier& dossier : dossiers) {
-    const bool has_layer = dossier.has("layers") && dossier["layers"]["beats_chance"];
-    const bool detects = dossier.has("detectors");
-    table.rows[i].insert(table.rows[i].end(), {{dossier["accuracy"]["calibration"]["error"]},
-                                               {has_layer ? dossier["layers"]["best_layer"] : Json()},
-                                               {detects ? dossier["detectors"]["chosen"] : Json()},
-                                               {detects ? Json(auroc_of(dossier).value) : Json()}});
-    ++i;
-  }
-  const bool mixes =
-      std::ranges::any_of(table.rows, [&](const auto& row) { return row[1].value != table.rows[0][1].value; });
-  result.findings.push_back(
-      {.kind = "comparison",
-       .text = joined(verdicts, " "),
-       .evidence = sformat("In the order given, {}.", joined(figures, "; ")),
-       .uncertainty = std::string("Paired tests on the same images, at 5%.") +
-                      (mixes ? " A probe has learned from these classes, and a model's own head may know others too; "
-                               "--head probe puts all on one footing."
-                             : ""),
-       .command = Typed(analyses, dossiers.front())("layers", {"--against", dossiers[1].model, "--out", "layers/"})});
-  result.sections.push_back({"Side by side", "", {table}});
 }
 
 }  // namespace unseen::audit
