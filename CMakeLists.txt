@@ -47,7 +47,8 @@ foreach(header algorithm common/error context rendezvous/store transport/device)
   file(CONFIGURE OUTPUT gloo_headers/gloo/${header}.h CONTENT "#include <gloo_declarations.h>\n")
 endforeach()
 set_source_files_properties(src/unseen/core/gloo.cpp PROPERTIES
-  INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}/gloo_headers;${PROJECT_SOURCE_DIR}/cmake")
+  INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}/gloo_headers;${PROJECT_SOURCE_DIR}/cmake"
+  COMPILE_OPTIONS "-isystem${UNSEEN_TORCH_DIR}/include/torch/csrc/api/include")  # For older versions of torch.
 # Kernels keep pairs of bf16 numbers, and bytes, in floats.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)

@@ -66,7 +66,16 @@ def test_another_commands_result_stays_until_it_is_removed(vit, pets, tmp_path):
     (tmp_path / "result.json").unlink()
     run("evaluate", vit, pets, "--out", tmp_path)
     assert {path.name for path in tmp_path.rglob("[!.]*.*")} == {
-        *("notes.txt", "result.json", "report.html", "classes.csv", "confusion.csv", "predictions.csv", "confusion.svg")
+        *(
+            "notes.txt",
+            "result.json",
+            "report.html",
+            "classes.csv",
+            "confusion.csv",
+            "predictions.csv",
+            "confusion.svg",
+        ),
+        *("calibration.csv", "calibration.svg"),
     }
 
 

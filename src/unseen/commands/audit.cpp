@@ -37,7 +37,7 @@ class AuditCommand final : public Command {
       if (sizes.corrupted == 0) {
         budget.spend_on_corruptions(analyses, sizes);
       } else {
-        sizes.fill_from(Sizes::usual());
+        sizes.fill_from({.severities = 1});
         analyses.corrupt(sizes.corrupted, sizes.severities);
       }
     }

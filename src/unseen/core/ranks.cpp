@@ -47,7 +47,7 @@ class Ranks::Group {
  public:
   enum class State : uint8_t { working, finished, failed };
 
-  Group(std::pair<GlooGroup, GlooGroup> groups, const Launch& launch)
+  Group(const std::pair<GlooGroup, GlooGroup>& groups, const Launch& launch)
       : work(groups.first), pulse_(groups.second), rank_(launch.rank), size_(launch.size) {
     keeper_ = std::thread([this] { keep_pulse(); });
   }

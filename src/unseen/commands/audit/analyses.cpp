@@ -127,6 +127,8 @@ void Analyses::draw(Sizes& sizes) {
     sizes.train = std::min(std::max(sizes.train, 4 * std::ssize(pools.train.catalog().classes)), pools.train.size());
     open("train", pools.train.first(sizes.train));
   }
+  if (pools.train.size() == 0) sizes.train = 0;
+  if (pools.shifted.empty() && pools.outliers.size() == 0) sizes.shifted = 0;
   open("layers", pools.for_layers(sizes.layers, sample("test"), pools.is_halved ? sample("train") : Catalog(), seed));
   for (size_t set = 0; set < pools.shifted.size(); ++set)
     open("shifted " + pools.shifted[set].first.name, pools.shifted_sample(set, sizes.shifted, sample("test")));

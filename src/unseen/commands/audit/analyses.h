@@ -27,7 +27,8 @@ class Analyses {
 
   /// Copies, within the test images and of training images, are then left out of the tests.
   void find_copies(int64_t count);
-  /// Draws the samples of the analyses that follow. That for training may grow, to hold every class.
+  /// Draws the samples of the analyses that follow. The sizes come down to what there is, but that for
+  /// training may grow to hold every class.
   void draw(Sizes& sizes);
   /// All but the corruptions.
   void examine(Dossier& dossier);

@@ -1,5 +1,7 @@
 #include "unseen/commands/audit/baseline.h"
 
+#include <numbers>
+
 #include "unseen/commands/audit/findings.h"
 #include "unseen/commands/audit/measures.h"
 #include "unseen/core/digest.h"
@@ -49,7 +51,7 @@ Test test_of(const Rate& before, const Rate& now) {
           change.interval,
           0,
           change.value != 0,
-          std::erfc(-deviations / std::sqrt(2)) / 2};
+          std::erfc(-deviations / std::numbers::sqrt2) / 2};
 }
 
 std::string outliers_of(const Analyses& analyses) {

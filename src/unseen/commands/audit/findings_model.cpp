@@ -123,7 +123,7 @@ class Writer {
     if (enough != best) evidence += sformat("; at {}, {}", enough, score(enough));
     if (const std::string last = layers["layers"].back()["name"]; last != best)
       evidence += sformat("; at the last layer, {}", score(last));
-    evidence += ".";
+    evidence += '.';
     if (dossier_.has("cut"))
       evidence += sformat(" Cut at {}, the model is {} smaller, and needs a new head.", enough,
                           percent(dossier_["cut"]["saved"]["size"], 0));
@@ -204,7 +204,7 @@ class Writer {
         counted(std::ssize(compared["detectors"]), "detector"),
         contains(Strings{"knn", "mds", "rmds"}, name) ? "an image's distance from the known ones"
                                                       : "how sure the classifier is",
-        percent(auroc.value, 0), dossier_.has("threshold") ? " It was then fitted again to all the classes." : "");
+        percent(auroc.value), dossier_.has("threshold") ? " It was then fitted again to all the classes." : "");
     const bool may_know = dossier_.why_probe.empty() && analyses_.pools.train.size() == 0;
 
     Strings further = {has_outliers ? "--near" : "--unseen",

@@ -108,7 +108,7 @@ std::vector<Highlight> highlights_of(const Dossier& dossier) {
     items.push_back({"Best layer", dossier.results.at("layers").highlights.front().value, "at separating the classes"});
   if (dossier.has("detectors")) {
     items.push_back({"Detector", dossier["detectors"]["chosen"],
-                     sformat("AUROC {} on unknown inputs", percent(auroc_of(dossier).value, 0))});
+                     sformat("AUROC {} on unknown inputs", percent(auroc_of(dossier).value))});
   }
   return items;
 }
@@ -173,7 +173,7 @@ void finish_report(Analyses& analyses, Result& result) {
     ++number;
   }
   if (analyses.copies) record(*analyses.copies, "copies", nullptr, result);
-  std::rotate(result.sections.begin(), result.sections.begin() + 1, result.sections.end());  // The skipped images.
+  std::ranges::rotate(result.sections, result.sections.begin() + 1);  // The skipped images.
   result.notes.emplace_back(
       "The commands under the findings choose their own images, so their figures will differ somewhat.");
   result.drop_repeated_notes();
