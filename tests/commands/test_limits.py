@@ -17,6 +17,7 @@ from support import UNSEEN, edit_json, refusal, run
 
 DEEP = "[" * 100_000 + "]" * 100_000
 LONG = 300_000
+TENSOR = '{"a": {"dtype": "F32", "shape": %s, "data_offsets": [0, %s]}}'
 
 
 def capped(*arguments):
@@ -101,6 +102,8 @@ def test_data(name, head, hole, cause, vit, tmp_path):
         ("model.safetensors", struct.pack("<Q", 10**9), 2 * 10**9, "not a safetensors file"),
         ("model.safetensors", safetensors(f'{{"a": {DEEP}}}'), 0, "nested more than 64"),
         ("model.safetensors", safetensors('{"a": [' + "{}," * 10**6 + "{}]}"), 0, "does not describe tensors"),
+        ("model.safetensors", safetensors(TENSOR % ("[1]", "1281e30")), 4, "does not fit"),
+        ("model.safetensors", safetensors(TENSOR % (f"[0, {2**62}, {2**62}]", 0)), 4, "does not fit"),
         ("model.safetensors.index.json", b'{"weight_map": {"a": "../../../etc/passwd"}}', 0, "weight_map"),
         ("pytorch_model.bin", boastful_zip("a/data.pkl"), 0, "cut short"),
         ("pytorch_model.bin", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19." + b"]" * 10**7, 0, "far longer"),

@@ -13,12 +13,13 @@ constexpr const char* write_again = "write it again with `unseen features`";
 
 Features read_features(const fs::path& path, const Safetensors& file) {
   const auto entry = [&](const char* key) { return Json::parse(file.metadata.at(key)); };
-  if (const int version = entry("format_version"); version > format_version) {
+  if (const double version = entry("format_version"); version > format_version) {
     throw Error(path,
                 sformat("it is in version {} of the format; this release reads up to {}", version, format_version),
                 "upgrade unseen");
   }
   const Json data = entry("data");
+  if (!data.at("serial_classes").is_number_integer()) throw damaged_file(path);
   Features features = {.catalog = {.source = path,
                                    .split = data.at("split"),
                                    .names = entry("paths"),

@@ -61,7 +61,7 @@ Indices originals_of(const Fingerprints& images, const Fingerprints& originals, 
   Indices found(images.digests.size(), no_original);
   for (int64_t i = 0; const std::vector<Neighbour>& nearest :
                       nearest_rows(is_within ? points : patterns_of(images.thumbnails), points, 16, runtime)) {
-    if (std::adjacent_find(nearest.begin(), nearest.end(), is_gap) != nearest.end())
+    if (std::ranges::adjacent_find(nearest, is_gap) != nearest.end())
       found[is_within ? distinct[i] : i] = distinct[nearest.front().row];
     ++i;
   }

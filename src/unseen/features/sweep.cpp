@@ -34,9 +34,10 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
     const IsKnown is_known = [&](int64_t row, const std::string& digest) {
       digests[row] = digest;
       std::optional<Shelf::Row> stored = finished ? finished->find(extract, arithmetic, digest) : std::nullopt;
-      if (!stored && shelf && (stored = shelf->find(digest))) {
-        ++cached;
-        if (finished) finished->add(extract, arithmetic, digest, *stored);
+      if (!stored && shelf) {
+        stored = shelf->find(digest);
+        if (stored) ++cached;
+        if (stored && finished) finished->add(extract, arithmetic, digest, *stored);
       }
       if (stored) found[row] = std::move(*stored);
       return found.contains(row);

@@ -7,6 +7,7 @@
 #include "unseen/core/format.h"
 #include "unseen/core/json.h"
 #include "unseen/core/nesting.h"
+#include "unseen/core/text.h"
 
 namespace unseen {
 namespace {
@@ -36,14 +37,19 @@ at::Tensor read_tensor(const fs::path& path, const Mapping& file, size_t data_st
     throw Error(path, sformat("'{}' is stored as {}, which is not supported", name, stored),
                 "save it as F32, F16 or BF16");
   }
+  const auto misfit = [&] {
+    return Error(path, sformat("the shape of '{}' does not fit the bytes given to it", name), replace_it);
+  };
+  for (const char* key : {"shape", "data_offsets"}) {
+    if (!std::ranges::all_of(entry.at(key), &ParsedJson::is_number_unsigned)) throw misfit();
+  }
   const auto shape = entry.at("shape").get<std::vector<int64_t>>();
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-  uint64_t bytes = c10::elementSize(type->second);
+  auto bytes = static_cast<int64_t>(c10::elementSize(type->second));
   bool sound = begin <= end;
-  for (const int64_t extent : shape) sound = sound && extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes);
-  if (!sound || bytes != end - begin) {
-    throw Error(path, sformat("the shape of '{}' does not fit the bytes given to it", name), replace_it);
-  }
+  for (const int64_t extent : shape)  // An empty tensor has strides too.
+    sound = sound && extent >= 0 && !__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes);
+  if (!sound || std::cmp_not_equal(contains(shape, 0) ? 0 : bytes, end - begin)) throw misfit();
   if (end > file.size - data_start) {
     throw Error(path, sformat("it is cut short: '{}' lies past its end, at {}", name, byte_size(file.size)),
                 replace_it);

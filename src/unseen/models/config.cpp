@@ -20,8 +20,7 @@ void Config::require_moderate(const std::string& key) const {
   const auto is_huge = [](const ParsedJson& value) {
     return value.is_number() && std::abs(value.get<double>()) > 1 << 20;
   };
-  if (has(key) && std::any_of(raw(key).begin(), raw(key).end(), is_huge))
-    throw unsupported(key);  // A number is its own one item.
+  if (has(key) && std::ranges::any_of(raw(key), is_huge)) throw unsupported(key);  // A number is its own one item.
 }
 
 Config Config::section(const std::string& key) const {

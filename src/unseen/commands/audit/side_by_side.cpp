@@ -43,8 +43,10 @@ void add_side_by_side(const Analyses& analyses, Result& result) {
       values.push_back(percent(estimates[i].value));
     }
     verdicts.push_back(leaders.size() == 1 ? sformat("{} has the best {}.", leaders.front(), measure.name)
-                                           : sformat("In {}, {} cannot be told apart.", measure.name, listed(leaders)));
-    figures.push_back(sformat("{} is {}", measure.name, listed(values, values.size())));
+                                           : sformat("In {}, {} cannot be told apart.", measure.name,
+                                                     leaders.size() == dossiers.size() ? "they" : listed(leaders)));
+    figures.push_back(sformat("{} is {}, from {}", measure.name, listed(values, values.size()),
+                              counted(paired.labels.size(), "image")));
   }
   table.columns.insert(table.columns.end(), {{"calibration_error", "calibration error", Style::points},
                                              {"best_layer", "best layer"},
@@ -65,7 +67,7 @@ void add_side_by_side(const Analyses& analyses, Result& result) {
       if (!row[c].value.is_null())
         others.push_back(sformat("{} {}", table.columns[c].title, show(row[c], table.columns[c].style)));
     }
-    result.highlights.push_back({row[0].value, show(row[2], table.columns[2].style), joined(others, " · ")});
+    result.highlights.push_back({row[0].value, show(row[2], table.columns[2].style) + " right", joined(others, " · ")});
   }
   const bool mixes =
       std::ranges::any_of(table.rows, [&](const auto& row) { return row[1].value != table.rows[0][1].value; });
