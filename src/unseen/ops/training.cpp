@@ -14,7 +14,7 @@ thread_local TrainingScope* innermost = nullptr;
 
 at::Tensor BatchPlace::mean(const at::Tensor& own) const {
   if (ranks.size() == 1) return own;
-  const at::Tensor all = own.detach() * share;
+  at::Tensor all = own.detach() * share;
   ranks.sum({all});
   if (!needs_gradient(own)) return all;
   return with_backward(all, {own}, {}, [place = *this](const at::Tensor& gradient, const Tensors&) {
