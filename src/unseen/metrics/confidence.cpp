@@ -76,6 +76,11 @@ Reliability::Reliability(const std::vector<Prediction>& predictions, const Label
   chance_error = ranked(errors, draws * 95 / 100) * std::sqrt(std::max(design_effect, 1.0));
 }
 
+double thresholded_share(const std::vector<Prediction>& clean, const Numbers& right,
+                         const std::vector<Prediction>& others) {
+  return thresholded(confidences_of(clean), right, confidences_of(others));
+}
+
 Rate thresholded_confidence(const std::vector<Prediction>& clean, const Numbers& right,
                             const std::vector<Prediction>& others, uint64_t seed) {
   const Numbers known = confidences_of(clean);

@@ -24,7 +24,11 @@ struct Reliability {
 };
 
 /// Average thresholded confidence (Garg et al. 2022): the share of `others` that reach the confidence which as many
-/// `clean` predictions reach as are `right`. The interval is from a bootstrap of both, and knows nothing of the bias.
+/// `clean` predictions reach as are `right`.
+double thresholded_share(const std::vector<Prediction>& clean, const std::vector<double>& right,
+                         const std::vector<Prediction>& others);
+
+/// That share with an interval, which is from a bootstrap of both sets and knows nothing of the bias.
 Rate thresholded_confidence(const std::vector<Prediction>& clean, const std::vector<double>& right,
                             const std::vector<Prediction>& others, uint64_t seed);
 

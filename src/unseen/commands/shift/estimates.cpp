@@ -6,15 +6,12 @@
 
 namespace unseen::shift {
 
-Rate estimated_accuracy(const Side& clean, const std::vector<Prediction>& others, uint64_t seed) {
-  return thresholded_confidence(clean.predictions, clean.right, others, seed);
-}
-
 void add_estimate(const std::string& name, const Side& clean, const Features& features, const Judge& judge,
                   uint64_t seed, Result& result) {
   const Catalog& catalog = features.catalog;
-  const Rate rate = estimated_accuracy(
-      clean, predict(judge.scores(features), Indices(catalog.size()), first_indices(judge.outputs())), seed);
+  const Rate rate = thresholded_confidence(
+      clean.predictions, clean.right,
+      predict(judge.scores(features), Indices(catalog.size()), first_indices(judge.outputs())), seed);
   result.values["estimates"].push_back({{"name", name},
                                         {"estimated_accuracy", rate.value},
                                         {"interval", rate.interval},

@@ -4,9 +4,6 @@
 
 namespace unseen::shift {
 
-/// Accuracy without labels, by average thresholded confidence.
-Rate estimated_accuracy(const Side& clean, const std::vector<Prediction>& others, uint64_t seed);
-
 /// Adds the estimate for one set that has no labels.
 void add_estimate(const std::string& name, const Side& clean, const Features& features, const Judge& judge,
                   uint64_t seed, Result& result);

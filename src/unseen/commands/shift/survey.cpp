@@ -10,6 +10,7 @@
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 #include "unseen/data/backgrounds.h"
+#include "unseen/metrics/confidence.h"
 
 namespace unseen::shift {
 namespace {
@@ -149,7 +150,7 @@ class Survey {
       if (is_followed(set, sets_))
         outcome.depth = options_.no_depth ? pictures_alone(comparison) : gauge.measure(comparison);
       outcome.values["estimated_accuracy"] =
-          estimated_accuracy(comparison.clean, comparison.shifted.predictions, context_.runtime.seed).value;
+          thresholded_share(comparison.clean.predictions, comparison.clean.right, comparison.shifted.predictions);
       if (!set.is_generated && !in_suite(set)) {
         for (const std::string& note : comparison.shifted.run->features.catalog.notes)
           outcome.notes.push_back(set.name + ": " + note);
