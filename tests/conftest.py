@@ -3,11 +3,16 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
 import torch
 from support import read_tensors, run, save_vit, unavailable, write_images
 
 torch.set_grad_enabled(False)
+
+# The oracles' HTTP client overflows on a wait of more than 24 days, which is how some environments say "no limit".
+huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 3600)
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
 
 
 @pytest.fixture(autouse=True)
