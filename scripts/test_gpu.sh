@@ -17,7 +17,7 @@ if [[ ! $bundle -nt $archive ]]; then
   mv "$bundle.part" "$bundle"
 fi
 has_python_headers=OFF
-mapfile -t tests < <(grep -l ON_GPU tests/commands/test_*.py)  # The others import further oracles.
+mapfile -t tests < <(grep -lE "ON_GPU|DEVICES" tests/commands/test_*.py)  # The others import further oracles.
 if [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]; then
   has_python_headers=ON
   tests+=(tests/python/test_on_gpu.py)

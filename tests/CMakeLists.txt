@@ -12,6 +12,9 @@ target_precompile_headers(unit_tests PRIVATE ../cmake/precompiled.h <gtest/gtest
 add_executable(dump_pixels support/dump_pixels.cpp)
 target_link_libraries(dump_pixels PRIVATE unseen)
 
+add_executable(dump_step support/dump_step.cpp)
+target_link_libraries(dump_step PRIVATE unseen)
+
 # fuzz/run.py compiles this again, with the flags that it gets here.
 add_library(fuzzed_parsers OBJECT EXCLUDE_FROM_ALL fuzz/parsers.cpp)
 target_link_libraries(fuzzed_parsers PRIVATE unseen)

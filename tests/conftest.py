@@ -7,6 +7,7 @@ import huggingface_hub.constants
 import pytest
 import torch
 from support import read_tensors, run, save_vit, unavailable, write_images
+from tiny_clip import TinyClip
 
 torch.set_grad_enabled(False)
 
@@ -63,6 +64,11 @@ def vit(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vit")
     save_vit(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return TinyClip(tmp_path_factory.mktemp("clip"))
 
 
 @pytest.fixture

@@ -13,11 +13,13 @@ import torch
 import transformers
 from PIL import Image
 from safetensors import safe_open
+from safetensors.torch import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("UNSEEN_BUILD", ROOT / "build")) / "bin"
 UNSEEN = PROGRAMS / "unseen"
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+DEVICES = ["cpu", pytest.param("cuda", marks=ON_GPU)]
 TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 40}
 
 
@@ -117,3 +119,12 @@ def dump_pixels(folder, paths, model="-"):
     """Decoded (or, given a model, preprocessed) pixels by path, and the reasons for those that have none."""
     subprocess.run([PROGRAMS / "dump_pixels", folder / "pixels.safetensors", model, *paths], check=True)
     return read_tensors(folder / "pixels.safetensors")
+
+
+def dump_step(what, model, tensors, device="cpu", **metadata):
+    """See tests/support/dump_step.cpp."""
+    with tempfile.TemporaryDirectory() as folder:
+        given, made = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, given, {"": "", **metadata})
+        subprocess.run([PROGRAMS / "dump_step", what, model, given, made, device], check=True)
+        return read_tensors(made)[0]

@@ -216,7 +216,7 @@ def test_a_saved_detector_gives_the_same_scores_in_any_company(name, zoo, tmp_pa
 
 def test_every_detector_has_an_oracle():
     listed = {entry["name"] for entry in run("list")["detectors"]}
-    assert listed == {*FROM_FEATURES, *FROM_IMAGES, "sem", "sem-style", "patchcore"}
+    assert listed == {*FROM_FEATURES, *FROM_IMAGES, "sem", "sem-style", "patchcore", "mcm"}
 
 
 def clusters(root, width, rows, scale=1.0):

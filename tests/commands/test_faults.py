@@ -29,18 +29,21 @@ COMMANDS = {
     "duplicates": "DATA",
     "sample": "votes.csv --per-class 3 --method top-images",
     "finetune": "MODEL DATA --steps 12 --every 3 --batch-size 8 --restarts 1 --keep-best",
+    "adapt": "MODEL --source DATA/train --target DATA/test --steps 12 --every 3 --batch-size 8 --seeds 2",
+    "prompt": "CLIP DATA --method cocoop,probe --shots 2 --seeds 2 --steps 9",
     "study": "study.toml",
     "cut": "MODEL DATA --layer layer.1",
 }
 # These commands add to their folder, and refuse other settings. The others replace an earlier result.
-RESUME = {"corrupt", "finetune", "study"}
+RESUME = {"corrupt", "finetune", "adapt", "prompt", "study"}
 TIMED = ("result.json", "report.html", "savings.csv", "training.safetensors", ".unseen-files.json")
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory, vit):
+def home(tmp_path_factory, vit, clip):
     home = tmp_path_factory.mktemp("faults")
     (home / "MODEL").symlink_to(vit)
+    (home / "CLIP").symlink_to(clip.folder)
     write_scenes(home / "DATA/train", 40, seed=1, kinds=["bird", "cat", "dog"])
     write_scenes(home / "DATA/test", 10, seed=2, kinds=["bird", "cat", "dog"])
     run("ood", vit, home / "DATA", "--unseen", "dog", "--detectors", "knn", "--out", home / "detector")

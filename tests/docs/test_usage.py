@@ -17,6 +17,7 @@ import transformers
 from PIL import Image
 from snippets import SNIPPETS, shell
 from support import ROOT, UNSEEN, run, scramble, write_images
+from tiny_clip import TinyClip
 
 FLOWERS = ["daisy", "orchid", "poppy", "rose", "sunflower", "tulip"]
 SHAPES = re.findall(
@@ -92,6 +93,7 @@ def home(tmp_path_factory):
         timm.models.save_for_hf(
             model, snapshot(home / "hub", model.pretrained_cfg["hf_hub_id"]), safe_serialization=True
         )
+    TinyClip(snapshot(home / "hub", "openai/clip-vit-base-patch32"))
     torch.save(torchvision.models.resnet50(num_classes=len(FLOWERS)).state_dict(), home / "best.pth")
     (home / "classes.txt").write_text("\n".join(FLOWERS))
 

@@ -56,6 +56,8 @@ CommandInfo replicate_command();
 CommandInfo duplicates_command();
 CommandInfo sample_command();
 CommandInfo finetune_command();
+CommandInfo adapt_command();
+CommandInfo prompt_command();
 CommandInfo study_command();
 CommandInfo cut_command();
 CommandInfo cache_command();

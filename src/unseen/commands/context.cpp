@@ -17,16 +17,22 @@ NamedSource named_source(const std::string& typed, const std::string& option) {
   return named;
 }
 
+std::string absolute_if_local(const std::string& name) {
+  return !name.empty() && fs::exists(name) ? fs::absolute(name).lexically_normal().string() : name;
+}
+
 std::string short_path(const std::string& path) {
   Strings parts = split(path, '/');
   std::erase(parts, "");
   return parts.size() > 2 ? joined({parts.end() - 2, parts.end()}, "/") : path;
 }
 
+Field& Inputs::describe_model(Fields& fields) {
+  return fields.add("model", &model, "A Hugging Face id, a checkpoint's folder, or a file of weights").positional();
+}
+
 void Inputs::describe(Fields& fields, bool required) {
-  fields.add("model", &model, "A Hugging Face id, a checkpoint's folder, or a file of weights")
-      .positional()
-      .is_required = required;
+  describe_model(fields).is_required = required;
   fields.add("data", &data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR)")
       .positional()
       .is_required = required;
@@ -35,6 +41,7 @@ void Inputs::describe(Fields& fields, bool required) {
 }
 
 std::unique_ptr<NativeModel> Context::load(const Checkpoint& checkpoint, const Surgery& surgery) const {
+  const OperatorThreads together(checkpoint.clip() ? runtime.threads : 1);  // For the text of its head.
   std::unique_ptr<NativeModel> model = checkpoint.load(surgery);
   if (!runtime.device.is_cpu()) model->copy_to(runtime.device);
   return model;
@@ -62,7 +69,7 @@ Checkpoint Context::checkpoint(const Inputs& inputs) const {
 
 std::shared_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data) const {
   if (opened.models.contains(inputs.model)) return opened.models.at(inputs.model);
-  if (!live.models.contains(inputs.model)) return load(checkpoint(inputs));
+  if (!live.models.contains(inputs.model)) return load(checkpoint(inputs), {.named_classes = data.catalog().classes});
   std::unique_ptr<Model> model =
       open_foreign(live.models.at(inputs.model), inputs.model_options, data.catalog().inputs, runtime);
   if (pass.device != "auto" && c10::Device(pass.device).type() != model->info().device.type())
@@ -127,6 +134,15 @@ std::string skipped_note(const Catalog& catalog) {
   const int64_t skipped = std::ssize(catalog.skipped);
   return sformat("Skipped {} of the {} found: {}.", with_commas(skipped), counted(catalog.size() + skipped, "image"),
                  skipped_reasons(catalog));
+}
+
+void add_skipped(const std::map<std::string, std::string>& reasons, Result& result) {
+  Catalog lost;
+  for (const auto& [name, reason] : reasons) lost.skipped.push_back({name, reason});
+  result.values["skipped"] = lost.skipped;
+  if (reasons.empty()) return;
+  result.notes.push_back(sformat("Skipped {}: {}.", counted(std::ssize(reasons), "image"), skipped_reasons(lost)));
+  result.sections.push_back(skipped_section(lost));
 }
 
 Section skipped_section(const Catalog& catalog) {

@@ -22,6 +22,7 @@ struct Inputs {
 
   /// Unless `required`, the command checks for itself that it has what it needs.
   void describe(Fields& fields, bool required = true);
+  Field& describe_model(Fields& fields);
 };
 
 /// What a front end holds in memory, under the names that the options give in place of paths.
@@ -76,6 +77,8 @@ struct NamedSource {
 };
 NamedSource named_source(const std::string& typed, const std::string& option);
 
+/// A MODEL's name, such that it means the same in any folder.
+std::string absolute_if_local(const std::string& name);
 /// The last two parts of a path, which is what tells one model or data set from another.
 std::string short_path(const std::string& path);
 /// The first few skipped images, with the reasons; and a sentence that also counts them.
@@ -83,5 +86,7 @@ std::string skipped_reasons(const Catalog& catalog);
 std::string skipped_note(const Catalog& catalog);
 /// The table of skipped images, to go last in a report.
 Section skipped_section(const Catalog& catalog);
+/// For a command with several sets: the value, the note and the table of the images that were skipped, with why.
+void add_skipped(const std::map<std::string, std::string>& reasons, Result& result);
 
 }  // namespace unseen

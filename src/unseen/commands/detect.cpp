@@ -149,7 +149,9 @@ class DetectCommand final : public Command {
     if (model_.empty() && fs::path(tie.name).is_absolute() && !fs::exists(tie.name))
       throw Error(tie.name, "the detector's model is no longer there", "say where it is with --model");
     Inputs inputs = {.model = model_.empty() ? tie.name : model_};
-    if (fs::is_regular_file(inputs.model)) inputs.model_options = {.arch = tie.arch, .state_key = tie.state_key};
+    if (model_.empty() || fs::is_regular_file(inputs.model))
+      inputs.model_options = {.arch = tie.arch, .state_key = tie.state_key};
+    if (!tie.labels.empty()) inputs.model_options.labels = dump_json(tie.labels);
     inputs.model_options.recipe = tie.recipe;
     require_same_preparation(saved, first);
     std::shared_ptr<Model> model = context.model(inputs, *first.data);

@@ -169,6 +169,22 @@ DividedData::DividedData(const Inputs& inputs, const HoldOut& hold_out, bool tra
   if (hold_out.keep_best && trains) require_scorable(choosing.get(), "--keep-best", "to choose on");
 }
 
+DividedData train_and_test(Inputs inputs, bool caps_training, const Context& context) {
+  DataOptions& options = inputs.data_options;
+  HoldOut hold_out = {.test_per_class = options.selection.per_class, .tests_on_half = true};
+  if (options.split.size() == 1 && folded(options.split[0]) != "all" && split_kind(options.split[0]) != "train")
+    hold_out.test_split = std::exchange(options.split, {}).front();
+  if (!caps_training) options.selection.per_class = 0;
+  return {inputs, hold_out, /*trains=*/true, /*unseen_from_train=*/false, context};
+}
+
+void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data) {
+  model.require_fit(data);
+  if (data.inputs && contains(options.augment, "rotate"))
+    throw Error("--augment", "tensors that are normalised already cannot be rotated", "give the images themselves");
+  if (!options.freeze.empty()) model.layer(options.freeze, "--freeze");
+}
+
 void require_every_class(const Dataset& train, const Recipe& recipe, const Context& context) {
   const Catalog& catalog = train.catalog();
   const std::vector<Indices> members = catalog.rows_by_class();
@@ -195,10 +211,10 @@ Rate head_accuracy(const Features& features, const Strings& outputs) {
                   labels_of(features.catalog));
 }
 
-std::string DividedData::digest() const {
+std::string digest_of(const std::vector<const Dataset*>& parts) {
   constexpr int64_t sampled = 16;
   std::string text;
-  for (const Dataset* part : {train.get(), seen.get(), unseen.get(), choosing.get()}) {
+  for (const Dataset* part : parts) {
     text += '\n';
     if (part == nullptr) continue;
     const Catalog& catalog = part->catalog();

@@ -5,6 +5,7 @@
 
 #include "unseen/commands/context.h"
 #include "unseen/metrics/classification.h"
+#include "unseen/train/options.h"
 
 namespace unseen {
 
@@ -20,6 +21,9 @@ struct HoldOut {
   void describe(Fields& fields);
 };
 
+/// Changes if the images' names, classes or parts do, or the pixels of a sample of them. A part may be null.
+std::string digest_of(const std::vector<const Dataset*>& parts);
+
 /// DATA, divided. No image is in two parts, and a part that the run does not have is null.
 struct DividedData {
   /// Unless the run `trains`, no images are set aside for that. `unseen_from_train` ignores the other splits' images of
@@ -27,8 +31,7 @@ struct DividedData {
   DividedData(const Inputs& inputs, const HoldOut& hold_out, bool trains, bool unseen_from_train,
               const Context& context);
 
-  /// Changes if the images' names, classes or parts do, or the pixels of a sample of them.
-  std::string digest() const;
+  std::string digest() const { return digest_of({train.get(), seen.get(), unseen.get(), choosing.get()}); }
 
   std::shared_ptr<Dataset> all;
   std::unique_ptr<Dataset> train;
@@ -37,6 +40,13 @@ struct DividedData {
   std::unique_ptr<Dataset> choosing;  ///< What picks the best step: of the unseen classes, if there are any.
   Strings notes;
 };
+
+/// For a command whose `--split` names the images to test on, and whose `--per-class` limits them. Without a test
+/// split, half of the images serve.
+DividedData train_and_test(Inputs inputs, bool caps_training, const Context& context);
+
+/// Throws unless the options, the model and the data suit each other.
+void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data);
 
 /// Throws if a class has no image that can be read, since a head would then have an output that it never learned.
 void require_every_class(const Dataset& train, const Recipe& recipe, const Context& context);

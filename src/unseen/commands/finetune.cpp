@@ -131,9 +131,7 @@ class FinetuneCommand final : public Command {
 
  private:
   Job prepare(const Context& context) const {
-    options_.training.validate();
-    if (options_.trains() && context.pass.precision == "int8")
-      throw Error("--precision int8", "it has no gradients to train with", "use auto, bf16 or fp32");
+    options_.training.validate(context.pass.precision);
     Job job = {{inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context}};
     Checkpoint checkpoint = context.checkpoint(inputs_);
     job.model = context.load(checkpoint);
@@ -154,10 +152,7 @@ class FinetuneCommand final : public Command {
     const ModelInfo& info = job.model->info();
     job.options = resolved(info);
     pooled_layers(info, job.options.pooling);  // Each of these fails now rather than after the folder is made.
-    info.require_fit(seen);
-    if (seen.inputs && contains(job.options.training.augment, "rotate"))
-      throw Error("--augment", "tensors that are normalised already cannot be rotated", "give the images themselves");
-    if (!options_.training.freeze.empty()) info.layer(options_.training.freeze, "--freeze");
+    require_trainable(job.options.training, info, seen);
     if (!options_.trains()) return job;
     require_every_class(*job.data.train, info.recipe, context);
     if (!job.head_is_new)

@@ -1,6 +1,7 @@
 #include "unseen/commands/finetune_report.h"
 
 #include "unseen/commands/layers_report.h"
+#include "unseen/commands/run_scores.h"
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -47,21 +48,6 @@ Table layer_table(const Json& history) {
   return table;
 }
 
-LineChart loss_chart(const std::vector<double>& losses) {
-  constexpr size_t most_points = 50;
-  const size_t run = (losses.size() + most_points - 1) / most_points;
-  Series series;
-  for (size_t first = 0; first < losses.size(); first += run) {
-    const size_t end = std::min(first + run, losses.size());
-    series.add(end, {mean_of({losses.begin() + first, losses.begin() + end}).value});
-  }
-  return {.id = "loss",
-          .title = "Training loss",
-          .caption = "Cross-entropy on the augmented training images.",
-          .x_title = "step",
-          .series = {series}};
-}
-
 Section training_section(const Journal& journal) {
   Section section = {"Over training", "Each index is that of the best layer at that step. Bands are 95% intervals."};
   for (const IndexInfo& index : separability_indices()) {
@@ -81,7 +67,11 @@ Section training_section(const Journal& journal) {
                                         .caption = "On test images of the seen classes.",
                                         .x_title = "step",
                                         .series = {accuracy}});
-  section.blocks.emplace_back(loss_chart(journal.losses));
+  section.blocks.emplace_back(LineChart{.id = "loss",
+                                        .title = "Training loss",
+                                        .caption = "Cross-entropy on the augmented training images.",
+                                        .x_title = "step",
+                                        .series = {loss_series("", journal.losses)}});
   return section;
 }
 
@@ -181,28 +171,21 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
   result.subject =
       sformat("{} on {}. Images: {}", short_path(model), short_path(data.all->catalog().source), joined(sizes, "; "));
 
-  Catalog lost = {.skipped = data.all->catalog().skipped};
-  for (const auto& [name, reason] : journal.skipped) lost.skipped.push_back({name, reason});
-  if (!lost.skipped.empty()) {
-    result.notes.push_back(
-        sformat("Skipped {}: {}.", counted(std::ssize(lost.skipped), "image"), skipped_reasons(lost)));
-  }
+  std::map<std::string, std::string> skipped = journal.skipped;
+  for (const Skipped& sample : data.all->catalog().skipped) skipped[sample.name] = sample.reason;
   const auto place = [](const fs::path& path) { return fs::exists(path) ? Json(path.string()) : Json(); };
   result.values.update({{"steps", journal.step()},
                         {"accuracy", journal.history.back()["accuracy"]},
                         {"interval", journal.history.back()["interval"]},
                         {"checkpoint", place(folder.last_model())},
                         {"best", journal.facts.value("best", Json())},
-                        {"skipped", lost.skipped},
+
                         {"history", journal.history},
                         {"losses", journal.losses}});
   if (journal.facts.contains("best")) result.values["best"]["checkpoint"] = place(folder.best_model());
   conclude(journal, result);
   if (journal.step() > 0) {
-    // The first step also claims memory and prepares kernels.
-    std::vector<double> seconds(journal.seconds.begin() + (journal.step() > 1 ? 1 : 0), journal.seconds.end());
-    std::ranges::sort(seconds);
-    result.run["images_per_second"] = std::round(100 * batch_size / seconds[seconds.size() / 2]) / 100;
+    result.run["images_per_second"] = std::round(100 * batch_size / journal.seconds_per_step()) / 100;
     result.sections.push_back(training_section(journal));
     if (fs::exists(folder.last_model()))
       result.verdict += sformat(" The model is in {}.", folder.last_model().string());
@@ -210,7 +193,7 @@ Result report_finetune(const RunFolder& folder, const DividedData& data, const s
   result.sections.push_back(depth_section(journal.history));
   result.sections.push_back(
       {"Every measurement", "", {history_table(journal.history), layer_table(journal.history), samples}});
-  result.sections.push_back(skipped_section(lost));
+  add_skipped(skipped, result);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include "unseen/metrics/measures.h"
 #include "unseen/metrics/separability.h"
 #include "unseen/models/architecture.h"
+#include "unseen/train/objectives/adaptation.h"
 
 namespace unseen {
 namespace {
@@ -47,7 +48,12 @@ class ListCommand final : public Command {
                                             {"paper", detector.paper},
                                             {"parameters", parameters}});
     }
-    result.sections = {{.blocks = {indices, grouped, detectors, models}}};
+    Table adapting = {.reach = Reach::everywhere, .columns = {{"", "adaptation"}, {"", "what it trains for"}}};
+    for (const adapt::Method& method : adapt::methods()) {
+      adapting.rows.push_back({{method.name}, {method.summary}});
+      result.values["adaptations"].push_back({{"name", method.name}, {"meaning", method.summary}});
+    }
+    result.sections = {{.blocks = {indices, grouped, detectors, adapting, models}}};
     return result;
   }
 };
@@ -56,7 +62,7 @@ class ListCommand final : public Command {
 
 CommandInfo list_command() {
   return {.name = "list",
-          .summary = "The supported architectures, indices, measures, corruptions and detectors",
+          .summary = "The supported architectures, indices, measures, corruptions, detectors and adaptations",
           .needs = Needs::nothing,
           .make = make_command<ListCommand>};
 }

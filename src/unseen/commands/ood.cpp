@@ -52,6 +52,7 @@ class Run {
     Means means = {.images = has_images_,
                    .maps = has_images_ && !spatial_layers(material_.lens).empty(),
                    .logits = classifier.kind() != "none",
+                   .text = classifier.kind() == "model" && !info.head_text.empty(),
                    .labels = protocol_.train.classes().size() > 1};
     lineup_.narrow(means, examiner_.notes());
     for (const std::string& name : keys_of(overrides_)) {

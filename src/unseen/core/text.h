@@ -16,6 +16,15 @@ bool contains(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
+/// The first of each, in order. For short lists.
+inline Strings distinct(const Strings& items) {
+  Strings firsts;
+  for (const std::string& item : items) {
+    if (!contains(firsts, item)) firsts.push_back(item);
+  }
+  return firsts;
+}
+
 template <class Map>
 Strings keys_of(const Map& map) {
   Strings keys;

@@ -20,6 +20,20 @@ at::Tensor random_part(const at::Tensor& pixels, Random& random) {
   return part;
 }
 
+/// 8% of the image's area or more, in proportions from 3:4 to 4:3 (Szegedy et al. 2015). Undefined if none fits.
+at::Tensor any_part(const at::Tensor& pixels, Random& random) {
+  const Size whole = size_of(pixels);
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const double area = (0.08 + 0.92 * random.uniform()) * static_cast<double>(whole.area());
+    const double stretch = std::pow(4.0 / 3, 2 * random.uniform() - 1);
+    const Size part = {std::llround(std::sqrt(area / stretch)), std::llround(std::sqrt(area * stretch))};
+    if (part.area() == 0 || part.height > whole.height || part.width > whole.width) continue;
+    const at::Tensor band = pixels.narrow(0, random.below(whole.height - part.height + 1), part.height);
+    return band.narrow(1, random.below(whole.width - part.width + 1), part.width);
+  }
+  return {};
+}
+
 /// About the centre, taking the nearest pixel, with white where the image ends.
 at::Tensor rotated(const at::Tensor& pixels, double degrees) {
   const at::Tensor source = pixels.contiguous();
@@ -45,10 +59,11 @@ at::Tensor rotated(const at::Tensor& pixels, double degrees) {
 
 }  // namespace
 
-Strings augmentation_names() { return {"none", "crop", "flip", "rotate"}; }
+Strings augmentation_names() { return {"none", "crop", "wide-crop", "flip", "rotate"}; }
 
 at::Tensor augment(const at::Tensor& pixels, const Strings& names, const Recipe& recipe, Random random) {
-  at::Tensor view = recipe.frame(pixels);
+  const at::Tensor part = contains(names, "wide-crop") ? any_part(pixels, random) : at::Tensor();
+  at::Tensor view = part.defined() ? resize(part, recipe.input, recipe.filter) : recipe.frame(pixels);
   if (contains(names, "crop")) view = resize(random_part(view, random), recipe.input, recipe.filter);
   if (contains(names, "flip") && random.below(2) == 1) view = view.flip(1);
   if (contains(names, "rotate")) view = rotated(view, 20 * random.uniform() - 10);

@@ -6,7 +6,7 @@
 
 namespace unseen {
 
-/// "none", "crop", "flip" and "rotate".
+/// "none", "crop", "wide-crop", "flip" and "rotate".
 Strings augmentation_names();
 
 /// A random view of an image, in place of `recipe.frame`. `names` say which changes to make; their order is fixed.

@@ -41,6 +41,8 @@ Listing list_source(const fs::path& source, const DataOptions& options) {
   if (!fs::exists(source)) {
     throw Error(source, "there is no such folder or file", "give a folder of images, a CSV list or an array file");
   }
+  if (folded(source.extension().string()) == ".json" && !fs::is_directory(source))
+    return list_split_file(source, options);
   std::vector<ImageArray> arrays = read_arrays(source);
   if (arrays.empty() && !fs::is_directory(source)) return list_table(source, options);
   if (!(options.root + options.path_column + options.label_column + options.group_column).empty()) {
@@ -117,6 +119,9 @@ bool rename_classes(Listing& listing, const fs::path& file, bool may_miss) {
       if (renamed.contains(entry.label)) entry.label = renamed[entry.label];
     }
   }
+  for (std::string& name : listing.class_order) {
+    if (renamed.contains(name)) name = renamed[name];
+  }
   std::erase_if(labels, [&](const std::string& label) { return label.empty() || renamed.contains(label); });
   if (!labels.empty()) {
     listing.notes.push_back(
@@ -160,6 +165,9 @@ Catalog number(Listing& listing) {
     const int64_t count = std::ssize(catalog.classes);
     if (count > 0 && parse_integer(catalog.classes.back()) <= count) catalog.serial_classes = count;
   }
+  std::map<std::string, size_t> places;
+  for (const std::string& name : listing.class_order) places.emplace(name, places.size());
+  std::ranges::stable_sort(catalog.classes, {}, [&](const std::string& name) { return places[name]; });
   for (int64_t label = 0; const std::string& name : catalog.classes) labels[name] = label++;
 
   std::erase_if(listing.entries, [&](const Entry& entry) {

@@ -109,6 +109,16 @@ HeadClasses head_classes(const Strings& labels) {
   return classes;
 }
 
+Strings labels_of(const HeadClasses& classes) {
+  Strings labels;
+  for (const auto& [name, wordnet_id] : classes) {
+    // Only the whole of ImageNet is recognised by its names.
+    const bool by_id = !wordnet_id.empty() && (name.empty() || classes.size() != 1000);
+    labels.push_back(by_id ? wordnet_id : name.empty() ? sformat("LABEL_{}", labels.size()) : name);
+  }
+  return labels;
+}
+
 std::string short_name(const HeadClasses& head, int64_t output) {
   return head[output].name.empty() ? std::to_string(output) : first_synonym(head[output].name);
 }

@@ -22,6 +22,9 @@ HeadClasses imagenet_classes();
 /// ids. Placeholders such as "LABEL_3" are no names.
 HeadClasses head_classes(const Strings& labels);
 
+/// What `head_classes` reads back as the same classes.
+Strings labels_of(const HeadClasses& classes);
+
 /// A short name for an output: its first synonym, or its number.
 std::string short_name(const HeadClasses& head, int64_t output);
 

@@ -112,17 +112,20 @@ Listing list_table(const fs::path& file, const DataOptions& options) {
   if (repeats > 0) listing.notes.push_back(sformat("{} of the list ignored.", counted(repeats, "repeated row")));
   unify_spellings(listing);
 
-  const fs::path root = options.root.empty() ? file.parent_path() : fs::path(options.root);
+  read_from(options.root.empty() ? file.parent_path() : fs::path(options.root), file, options, listing);
+  return listing;
+}
+
+void read_from(const fs::path& root, const fs::path& list, const DataOptions& options, Listing& listing) {
   const auto exists = [&](const Entry& entry) { return locate(root, entry.name).has_value(); };
   if (!listing.entries.empty() && std::ranges::none_of(listing.entries, exists)) {
-    throw Error(file,
+    throw Error(list,
                 sformat("none of its images exists; the first would be {}", (root / listing.entries[0].name).string()),
                 "give the folder that its paths start from with --root");
   }
   listing.read = [root, upright = !options.no_exif](const Entry& entry) {
     return read_image(locate(root, entry.name).value_or(root / entry.name), upright);
   };
-  return listing;
 }
 
 }  // namespace unseen

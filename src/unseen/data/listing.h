@@ -22,6 +22,7 @@ struct Entry {
 struct Listing {
   std::vector<Entry> entries;
   std::vector<Entry> empty_classes;
+  Strings class_order;  ///< If the source numbers the classes that it names.
   Strings notes;
   bool classes_are_folders = false;
 
@@ -42,6 +43,10 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
 
 Listing list_folder(const fs::path& root, const DataOptions& options);
 Listing list_table(const fs::path& file, const DataOptions& options);
+/// CoOp's JSON: under the name of each split, rows of a path, a class's number and its name.
+Listing list_split_file(const fs::path& file, const DataOptions& options);
+/// Reads each entry's name as a path from `root`. Throws, naming the list, if none is there.
+void read_from(const fs::path& root, const fs::path& list, const DataOptions& options, Listing& listing);
 
 /// "train", "val" or "test" for the usual spellings of those, and nothing for any other name.
 std::string split_kind(std::string_view name);

@@ -9,6 +9,7 @@ namespace unseen::ood {
 struct Needs {
   bool logits = false;
   bool weights = false;  ///< A linear head, whose weights it uses.
+  bool text = false;     ///< A head that CLIP made from the names of the classes.
   bool labels = false;
   bool validation = false;         ///< In-distribution images that are not among the training ones.
   bool outliers = false;           ///< For validation.

@@ -79,6 +79,14 @@ Scorer nearest_template(const State& state, const Lens& /*lens*/) {
   };
 }
 
+/// The softmax is of the cosines themselves, without CLIP's sharpening.
+Scorer concept_matching(const State& /*state*/, const Lens& lens) {
+  return [scales = lens.head.weight().to(at::kDouble).square().sum(1).sqrt()](const Rows& rows,
+                                                                              const Settings& /*settings*/) {
+    return -(rows.z / scales).softmax(1).amax(1, /*keepdim=*/true);
+  };
+}
+
 }  // namespace
 
 std::vector<Detector> logit_detectors() {
@@ -103,6 +111,13 @@ std::vector<Detector> logit_detectors() {
            nullptr,
            fit_templates,
            nearest_template},
+          {"mcm",
+           "the largest softmax of CLIP's cosines to the classes' names",
+           "arXiv:2211.13445",
+           {.logits = true, .weights = true, .text = true},
+           nullptr,
+           nullptr,
+           concept_matching},
           {"gradnorm",
            "the gradient at the head towards a uniform answer",
            "arXiv:2110.00218",

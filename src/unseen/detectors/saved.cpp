@@ -94,6 +94,7 @@ SavedDetector read_detector(const Json& json, const fs::path& file) {
   model.name = json.at("model");
   model.arch = json.at("arch");
   model.state_key = json.at("state_key");
+  model.labels = json.value("labels", Strings());
   if (!json.at("preprocessing").is_null()) model.recipe = read_recipe(json.at("preprocessing"));
   model.takes_inputs = json.at("takes_inputs");
   model.channels = json.at("channels");
@@ -120,6 +121,7 @@ std::map<std::string, std::string> SavedDetector::files() const {
                {"model", model.name},
                {"arch", model.arch},
                {"state_key", model.state_key},
+               {"labels", model.labels},
                {"preprocessing", model.recipe ? recipe_json(*model.recipe) : Json()},
                {"no_exif", no_exif},
                {"takes_inputs", model.takes_inputs},

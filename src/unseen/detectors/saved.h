@@ -12,6 +12,7 @@ struct ModelTie {
   std::string name;  ///< Empty if it was fitted to saved features alone, or with a module that has no files.
   std::string arch;
   std::string state_key;
+  Strings labels;                ///< For a head that is made from the names of its classes.
   std::optional<Recipe> recipe;  ///< None for saved features alone.
   bool takes_inputs = false;     ///< The user's own code prepared the images.
   int64_t channels = 3;

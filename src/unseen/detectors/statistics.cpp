@@ -7,10 +7,6 @@
 
 namespace unseen::ood {
 
-at::Tensor unit_rows(const at::Tensor& x) {
-  return x / at::linalg_vector_norm(x, 2, 1, /*keepdim=*/true).clamp_min_(1e-30);
-}
-
 ClassMeans::ClassMeans(const Reader& reader, int64_t classes, const Pick& pick)
     : counts(at::empty({classes}, at::kDouble).zero_()) {
   reader.for_each([&](const Rows& rows) {

@@ -3,11 +3,11 @@
 #include <mutex>
 
 #include "unseen/detectors/examples.h"
+#include "unseen/ops/norm.h"
 
 namespace unseen::ood {
 
-/// Each row at length 1; a row of zeros stays.
-at::Tensor unit_rows(const at::Tensor& x);
+using ops::unit_rows;
 
 /// The mean row of each class, over the rows that `pick` gives for each block with their classes.
 struct ClassMeans {

@@ -45,18 +45,21 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
   for (const PooledLayer& layer : request.layers) {
     if (!layer.method().empty() && !contains(methods, layer.method())) methods.push_back(layer.method());
   }
-  return {{"model", model.name},
-          {"revision", model.revision},
-          {"architecture", model.architecture},
-          {"data", data.source},
-          {"split", data.split},
-          {"preprocessing", data.inputs ? "none: the data gives the network's inputs" : model.recipe.describe()},
-          {"pool", request.layers.empty() ? "" : request.layers.front().pool()},
-          {"pooling", listed(methods)},
-          {"precision", choice.arithmetic.name() == "fp32" && !model.own_precision.empty() ? model.own_precision
-                                                                                           : choice.arithmetic.name()},
-          {"precision_reason", choice.reason},
-          {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
+  Json origin = {
+      {"model", model.name},
+      {"revision", model.revision},
+      {"architecture", model.architecture},
+      {"data", data.source},
+      {"split", data.split},
+      {"preprocessing", data.inputs ? "none: the data gives the network's inputs" : model.recipe.describe()},
+      {"pool", request.layers.empty() ? "" : request.layers.front().pool()},
+      {"pooling", listed(methods)},
+      {"precision", choice.arithmetic.name() == "fp32" && !model.own_precision.empty() ? model.own_precision
+                                                                                       : choice.arithmetic.name()},
+      {"precision_reason", choice.reason},
+      {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
+  if (request.logits && !model.head_text.empty()) origin["prompts"] = model.head_text;
+  return origin;
 }
 
 }  // namespace

@@ -5,14 +5,10 @@
 #include <numeric>
 
 namespace unseen {
-namespace {
 
-/// The t value that is exceeded with that probability, when a variance is estimated from `units`.
 double t_value(int64_t units, double tail) {
   return quantile(complement(boost::math::students_t(static_cast<double>(std::max<int64_t>(units - 1, 1))), tail));
 }
-
-}  // namespace
 
 Estimate mean_of(std::vector<double> scores) {
   const double mean = std::accumulate(scores.begin(), scores.end(), 0.0) / static_cast<double>(scores.size());

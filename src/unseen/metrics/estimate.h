@@ -19,6 +19,9 @@ struct Estimate {
   double extra_variance = 0;
 };
 
+/// The t value that is exceeded with that probability, when a variance is estimated from `units`.
+double t_value(int64_t units, double tail);
+
 /// The mean of one score per row.
 Estimate mean_of(std::vector<double> scores);
 

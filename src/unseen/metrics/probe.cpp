@@ -1,5 +1,7 @@
 #include "unseen/metrics/probe.h"
 
+#include <ATen/ops/cat.h>
+
 #include "unseen/core/interrupt.h"
 #include "unseen/metrics/lbfgs.h"
 #include "unseen/metrics/pca.h"
@@ -110,6 +112,15 @@ Indices Probe::predict(const at::Tensor& x) const { return to_vector<int64_t>(de
 std::pair<at::Tensor, at::Tensor> Probe::as_affine() const {
   const at::Tensor weight = weights_.slice(1, 0, -1) * scale_;
   return {weight, weights_.select(1, -1) - weight.to(at::kDouble).mv(mean_.to(at::kDouble)).to(at::kFloat)};
+}
+
+std::pair<at::Tensor, at::Tensor> logistic_regression(const at::Tensor& x, const Indices& classes, int64_t class_count,
+                                                      double c, bool has_bias) {
+  const at::Tensor mean = x.mean(0) * (has_bias ? 1 : 0);  // A free bias makes up for any shift.
+  const at::Tensor design = at::cat({x - mean, x.new_full({x.size(0), 1}, has_bias ? 1 : 0)}, 1);
+  const at::Tensor weights = fit(design, classes, class_count, 1 / (c * static_cast<double>(x.size(0))));
+  const at::Tensor weight = weights.slice(1, 0, -1).contiguous();
+  return {weight, weights.select(1, -1) - weight.mv(mean)};
 }
 
 Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices& folds) {

@@ -24,6 +24,11 @@ class Probe {
   at::Tensor weights_;  ///< [classes, width + 1]
 };
 
+/// The weight and the bias that minimise `c` times the summed cross-entropy plus half the weight's squared length, on
+/// features as they are. Unless it `has_bias`, that is zero.
+std::pair<at::Tensor, at::Tensor> logistic_regression(const at::Tensor& x, const Indices& classes, int64_t class_count,
+                                                      double c, bool has_bias = true);
+
 /// Accuracy when each fold is predicted by a probe that was fitted, and standardised, on the others. Rows of
 /// fold -1 are fitted to, and never predicted.
 Estimate probe_accuracy(const at::Tensor& x, const Labels& labels, const Indices& folds);

@@ -36,12 +36,13 @@ struct Storage {
 
 /// One way in which a family of networks is stored.
 struct Architecture {
-  std::string library;  ///< "transformers" or "timm".
+  std::string library;  ///< "transformers", "timm" or "open_clip".
   Strings types;        ///< The values of `model_type` or `architecture` in config.json.
   std::string title;
   std::string processor;  ///< The transformers image processor that goes with it.
   std::string example;
   /// Builds the network for inputs of that size, and leaves the head, if there is one, under the key "classifier".
+  /// Null for CLIP, which clip::Source loads.
   std::unique_ptr<Backbone> (*load)(const Config&, const Weights&, Size input);
   Storage storage;
   /// Edits a config so that its network ends at that point. False, or null, if no config can say so.
@@ -65,5 +66,7 @@ Architecture bit();
 Architecture timm_vit();
 Architecture timm_resnet();
 Architecture timm_vgg();
+Architecture transformers_clip();
+Architecture open_clip();
 
 }  // namespace unseen

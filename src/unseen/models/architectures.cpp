@@ -3,9 +3,10 @@
 namespace unseen {
 
 const std::vector<Architecture>& architectures() {
-  static const std::vector<Architecture> all = {vit(),      deit(),        dinov2(),   swin(),   pvt(),
-                                                cvt(),      poolformer(),  convnext(), resnet(), bit(),
-                                                timm_vit(), timm_resnet(), timm_vgg()};
+  static const std::vector<Architecture> all = {
+      vit(),      deit(),   dinov2(), swin(),     pvt(),         cvt(),      poolformer(),
+      convnext(), resnet(), bit(),    timm_vit(), timm_resnet(), timm_vgg(), transformers_clip(),
+      open_clip()};
   return all;
 }
 

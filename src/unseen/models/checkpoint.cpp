@@ -2,6 +2,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/core/random.h"
+#include "unseen/models/clip/classifier.h"
 #include "unseen/models/preprocessing.h"
 #include "unseen/models/saved_configs.h"
 
@@ -9,8 +10,11 @@ namespace unseen {
 namespace {
 
 const Architecture& find_architecture(const Config& config) {
-  const std::string library = config.has("architecture") ? "timm" : "transformers";
-  const std::string type = config.text(library == "timm" ? "architecture" : "model_type");
+  const std::string library = config.has("model_cfg")      ? "open_clip"
+                              : config.has("architecture") ? "timm"
+                                                           : "transformers";
+  const std::string type =
+      library == "open_clip" ? "clip" : config.text(library == "timm" ? "architecture" : "model_type");
   Strings supported;
   for (const Architecture& architecture : architectures()) {
     if (architecture.library == library && contains(architecture.types, type)) return architecture;
@@ -81,24 +85,44 @@ HeadClasses read_classes(const Config& config, int64_t outputs) {
 }
 
 Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSink& progress)
-    : name_(std::move(name)),
-      options_(std::move(options)),
-      is_bare_(fs::is_regular_file(name_)),
-      description_(describe(progress)),
-      architecture_(&find_architecture(description_.config)),
-      recipe_(read_recipe()),
-      files_(is_bare_ ? std::vector<fs::path>{name_} : weight_files(*description_.repository)) {}
+    : name_(std::move(name)), options_(std::move(options)) {
+  std::optional<clip::Prompts> prompts = clip::find_prompts(name_);
+  if (prompts && options_.arch.empty() && prompts->backbone.starts_with('/') && !fs::exists(prompts->backbone)) {
+    throw Error(name_, sformat("the CLIP model that it was learned with is no longer at {}", prompts->backbone),
+                "say where it is with --arch");
+  }
+  is_bare_ = !prompts && fs::is_regular_file(name_);
+  towers_ = !prompts ? name_ : options_.arch.empty() ? prompts->backbone : options_.arch;
+  description_ = prompts ? read_description(towers_, progress) : describe(progress);
+  architecture_ = &find_architecture(description_.config);
+  const bool is_clip = architecture_->load == nullptr;
+  if (!is_clip && (prompts || !options_.templates.empty())) {
+    throw Error(prompts ? name_ : "--templates", sformat("prompts are for CLIP, not for a {}", architecture_->title),
+                prompts ? "give --arch the model that they were learned with" : "leave the option out");
+  }
+  recipe_ = read_recipe();
+  files_ = is_bare_ ? std::vector<fs::path>{name_}
+                    : weight_files(*description_.repository, library() == "open_clip" ? "open_clip_" : "");
+  if (is_clip)
+    clip_ = std::make_shared<clip::Source>(description_.repository, description_.config, files_, options_.state_key,
+                                           std::move(prompts));
+}
+
+Checkpoint::Description Checkpoint::read_description(const std::string& name, const ProgressSink& progress) {
+  const std::shared_ptr<Repository> repository = open_repository(name, progress);
+  std::optional<fs::path> file = repository->find("config.json");
+  // timm describes only the image tower of a CLIP.
+  if (!file || Config(*file).text("architecture").find("clip") != std::string::npos) {
+    if (const auto whole = repository->find("open_clip_config.json")) file = whole;
+  }
+  if (!file)
+    throw repository->missing("config.json", "give a folder written by save_pretrained; MODEL comes before DATA");
+  return {repository, Config(*file)};
+}
 
 Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const {
-  const auto from_folder = [&](const std::string& name) {
-    std::unique_ptr<Repository> repository = open_repository(name, progress);
-    const auto file = repository->find("config.json");
-    if (!file)
-      throw repository->missing("config.json", "give a folder written by save_pretrained; MODEL comes before DATA");
-    return Description{std::move(repository), Config(*file)};
-  };
   const std::string& arch = options_.arch;
-  if (!is_bare_ && arch.empty()) return from_folder(name_);
+  if (!is_bare_ && arch.empty()) return read_description(name_, progress);
   if (!is_bare_)
     throw Error(name_, "--arch is for a file of weights, and there is no such file",
                 "check the path, or leave --arch out");
@@ -109,7 +133,7 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
   const Strings names = timm_names();
   const auto name = std::ranges::find(names, folded(arch), folded);
   if (name == names.end()) {
-    if (contains(arch, '/') || fs::is_directory(arch)) return from_folder(arch);
+    if (contains(arch, '/') || fs::is_directory(arch)) return read_description(arch, progress);
     throw Error(
         "--arch", sformat("'{}' is not a known architecture", arch),
         suggestion(arch, names) + "give a timm name from `unseen list --json`, or the id or folder of a model like it");
@@ -131,6 +155,8 @@ Recipe Checkpoint::read_recipe() const {
                 "leave the option out");
   }
   const auto has = [&](const char* file) { return description_.repository->find(file).has_value(); };
+  if (library() == "open_clip" && !has("preprocessor_config.json"))
+    return options_.applied_to(open_clip_recipe(config));
   if (options_.gives_whole_recipe() &&
       !(repository && (is_timm || has("processor_config.json") || has("preprocessor_config.json")))) {
     return options_.applied_to({.rounds_crop = true});  // As torchvision crops.
@@ -193,18 +219,18 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
   ParsedJson settings = description_.config.json();
   if (surgery.last_layer)
     TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
-  const std::vector<WatchedFile> watched(files_.begin(), files_.end());
-  const Weights weights = read_weights(surgery);
   // Member by member: GCC 12 destroys a nested aggregate twice if a later initialiser throws.
   NativeModel::Parts parts;
   parts.info = {.name = name_,
                 .revision = is_bare_ ? "" : description_.repository->revision(),
                 .architecture = architecture_->title,
                 .recipe = recipe_,
-                .why_no_head = "the checkpoint has no classification head"};
+                .why_no_head = "the checkpoint has no classification head",
+                .mapped_files = std::vector<WatchedFile>(files_.begin(), files_.end())};
+  if (clip_) return clip::classifier(clip_, std::move(parts.info), options_, surgery.classes, surgery.named_classes);
+  const Weights weights = read_weights(surgery);
   parts.backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input);
   parts.info.layers = parts.backbone->layers();
-  parts.info.mapped_files = watched;
   parts.info.cost = parts.info.layers.back().cost;
   load_heads(weights, surgery, parts);
   if (!surgery.last_layer) weights.require_all_used();

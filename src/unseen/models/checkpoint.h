@@ -8,11 +8,16 @@
 
 namespace unseen {
 
+namespace clip {
+class Source;
+}
+
 /// How a model is to differ from its checkpoint.
 struct Surgery {
   std::optional<LayerInfo> last_layer;  ///< All that follows it goes, the head included.
   Strings classes;                      ///< If given, a new head for these, with small random weights.
   uint64_t seed = 0;
+  Strings named_classes;  ///< Those of the data, for a model that makes its head from names.
 };
 
 /// What a config says of the outputs of the model's head.
@@ -32,14 +37,19 @@ class Checkpoint {
   /// What its models are to be called.
   void rename(std::string name) { name_ = std::move(name); }
   const std::string& library() const { return architecture_->library; }
+  /// The MODEL that holds the weights: this one, or the CLIP that its prompts were learned with.
+  const std::string& towers() const { return towers_; }
+  /// Null unless it is CLIP, or what was learned on top of CLIP.
+  const std::shared_ptr<clip::Source>& clip() const { return clip_; }
 
  private:
   /// What says which network the weights belong to.
   struct Description {
-    std::unique_ptr<Repository> repository;  ///< Null if --arch gives only a name.
+    std::shared_ptr<Repository> repository;  ///< Null if --arch gives only a name.
     Config config;
   };
 
+  static Description read_description(const std::string& name, const ProgressSink& progress);
   Description describe(const ProgressSink& progress) const;
   Recipe read_recipe() const;
   Weights read_weights(const Surgery& surgery) const;
@@ -47,12 +57,14 @@ class Checkpoint {
   std::string saved_key(const std::string& key) const;
 
   std::string name_;
+  std::string towers_;
   ModelOptions options_;
-  bool is_bare_;
-  Description description_;
-  const Architecture* architecture_;
+  bool is_bare_ = false;
+  Description description_ = {nullptr, Config("", {})};
+  const Architecture* architecture_ = nullptr;
   Recipe recipe_;
   std::vector<fs::path> files_;
+  std::shared_ptr<clip::Source> clip_;
 };
 
 }  // namespace unseen

@@ -18,6 +18,8 @@ inline std::string layer_name(int64_t index) { return "layer." + std::to_string(
 /// What the head reads.
 constexpr const char* embedding_name = "embedding";
 constexpr const char* logits_name = "logits";
+/// CLIP's embedding before it is scaled to unit length.
+constexpr const char* projection_name = "projection";
 
 enum class Layout : uint8_t {
   tokens,  ///< [batch, tokens, width]
@@ -79,6 +81,7 @@ struct ModelInfo {
   int64_t cost = 0;               ///< Multiply-adds for one image, up to the head.
   HeadClasses classes;            ///< One per logit. Empty if there is no usable head,
   std::string why_no_head;        ///< for this reason.
+  std::string head_text;          ///< For a head that is made from the names of its classes, how.
   c10::Device device = c10::kCPU;
   /// The type that a network which we do not run computes in, such as "fp16". Only `--precision bf16` changes it.
   std::string own_precision;

@@ -29,6 +29,10 @@ void ModelOptions::describe(Fields& fields) {
   fields.add("state_key", &state_key, "Which state dict, if the file holds several");
   fields.add("labels", &labels, "The head's classes in order: a file with one on each line, a,b,c or 'imagenet'")
       .shown_as("FILE");
+  fields
+      .add("templates", &templates,
+           "CLIP's sentence for a class, such as 'a photo of a {}.'; a|b, a file or 'ensemble'")
+      .shown_as("TEXT");
   fields.add("size", &size, "224 resizes to 224 x 224; 256,224 resizes the shorter side, then crops").shown_as("N[,N]");
   fields.add("mean", &mean, "Subtracted from pixels that run from 0 to 1").shown_as("r,g,b");
   fields.add("std", &deviation, "Which are then divided by this").shown_as("r,g,b");
@@ -49,7 +53,7 @@ Recipe ModelOptions::applied_to(Recipe recipe) const {
   return recipe;
 }
 
-std::optional<HeadClasses> ModelOptions::head_classes(int64_t outputs) const {
+std::optional<HeadClasses> ModelOptions::head_classes(std::optional<int64_t> outputs) const {
   if (labels.empty()) return std::nullopt;
   HeadClasses classes;
   if (folded(labels) == "imagenet") {
@@ -57,10 +61,10 @@ std::optional<HeadClasses> ModelOptions::head_classes(int64_t outputs) const {
   } else {
     classes = unseen::head_classes(read_class_names(labels, "--labels"));
   }
-  if (std::ssize(classes) != outputs) {
+  if (outputs && std::ssize(classes) != *outputs) {
     throw Error(
         "--labels",
-        sformat("it names {}, but the head has {}", counted(std::ssize(classes), "class"), counted(outputs, "output")),
+        sformat("it names {}, but the head has {}", counted(std::ssize(classes), "class"), counted(*outputs, "output")),
         "give one name for each output, in order, with no header");
   }
   return classes;

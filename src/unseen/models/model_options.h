@@ -9,12 +9,13 @@
 
 namespace unseen {
 
-/// How to load MODEL. All but `resize` supply what a bare file of weights does not say, or overrule a checkpoint.
+/// How to load MODEL. Most of these supply what a bare file of weights does not say, or overrule a checkpoint.
 struct ModelOptions {
   std::string resize = "checkpoint";
   std::string arch;
   std::string state_key;
   std::string labels;
+  std::string templates;
   Strings size;
   Strings mean;
   Strings deviation;
@@ -27,8 +28,8 @@ struct ModelOptions {
   bool gives_whole_recipe() const { return !size.empty() && !mean.empty() && !deviation.empty(); }
   /// The recipe, with what these options overrule.
   Recipe applied_to(Recipe recipe) const;
-  /// The classes that `labels` names, if it is given. There must be one for each of the head's outputs.
-  std::optional<HeadClasses> head_classes(int64_t outputs) const;
+  /// The classes that `labels` names, if it is given. There must be one for each of the head's `outputs`.
+  std::optional<HeadClasses> head_classes(std::optional<int64_t> outputs) const;
 };
 
 }  // namespace unseen

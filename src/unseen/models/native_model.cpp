@@ -12,6 +12,7 @@ void NativeModel::forward(const at::Tensor& pixels, Taps& taps) const {
   const at::Tensor embedding = parts_.backbone->forward(pixels.to(info().device), taps);
   if (taps.done()) return;
   taps.offer(embedding_name, embedding);
+  if (!taps.done() && parts_.classify) taps.offer(logits_name, parts_.classify(embedding));
   if (taps.done() || heads().empty()) return;
   // In fp32 at any precision: it costs little, and rounded logits would tie.
   const std::vector<at::Tensor> shares = embedding.chunk(std::ssize(heads()), 1);
@@ -53,17 +54,24 @@ at::Tensor NativeModel::output(const at::Tensor& pixels, const std::string& name
   return value;
 }
 
-void NativeModel::copy_to(c10::Device device) {
+void move_tensors(const NamedTensors& tensors, c10::Device device) {
   const c10::NoGradGuard unrecorded;
-  for (const auto& [key, tensor] : tensors()) {
+  for (const auto& [key, tensor] : tensors) {
     tensor.set_data(tensor.to(device, at::kFloat, /*non_blocking=*/false, /*copy=*/true));
     ops::mark_changed(tensor);
   }
+}
+
+void NativeModel::copy_to(c10::Device device) {
+  move_tensors(tensors(), device);
   parts_.info.device = device;
   parts_.info.mapped_files.clear();
 }
 
 void NativeModel::make_trainable(const std::string& frozen_layer) {
+  if (parts_.classify)
+    throw Error(info().name, "its head depends on the image, and cannot be trained further",
+                "give CLIP itself as MODEL");
   for (auto& [key, tensor] : parts_.tensors) {
     tensor.requires_grad_(!key.ends_with("running_mean") && !key.ends_with("running_var"));
   }
@@ -84,14 +92,18 @@ bool NativeModel::learns_batch_statistics() const {
   });
 }
 
-std::map<std::string, std::string> NativeModel::files() const {
-  std::map<std::string, std::string> files;
-  NamedTensors saved = tensors();
-  for (const auto& [key, tensor] : tensors()) {  // PyTorch's batch norm expects a count, which it does not use.
+std::string state_dict_bytes(NamedTensors tensors) {
+  for (const std::string& key : keys_of(tensors)) {  // PyTorch's batch norm expects a count, which it does not use.
     if (key.ends_with("running_mean"))
-      saved[replaced(key, "running_mean", "num_batches_tracked")] = tensor.new_zeros({}, at::kLong);
+      tensors[replaced(key, "running_mean", "num_batches_tracked")] = tensors[key].new_zeros({}, at::kLong);
   }
-  files["model.safetensors"] = safetensors_bytes({saved, {{"format", "pt"}}});
+  return safetensors_bytes({tensors, {{"format", "pt"}}});
+}
+
+NativeModel::Files NativeModel::files() const {
+  if (parts_.write) return parts_.write(tensors());
+  Files files;
+  files["model.safetensors"] = state_dict_bytes(tensors());
   for (const auto& [name, config] : parts_.configs) {
     files[name] = config.dump(2, ' ', /*ensure_ascii=*/false, ParsedJson::error_handler_t::replace) + "\n";
   }

@@ -11,6 +11,9 @@ namespace unseen {
 /// A network that we run ourselves, and can therefore train and save.
 class NativeModel final : public Model {
  public:
+  /// The content of each, by name.
+  using Files = std::map<std::string, std::string>;
+
   struct Parts {
     ModelInfo info;
     std::unique_ptr<Backbone> backbone;
@@ -18,6 +21,10 @@ class NativeModel final : public Model {
     std::vector<ops::Affine> heads;
     NamedTensors tensors;                       ///< All that the layers hold, under the keys of a saved checkpoint.
     std::map<std::string, ParsedJson> configs;  ///< Such a checkpoint's other files.
+    /// From the embedding to the logits, for a head that is not linear. Such a model cannot be trained.
+    std::function<at::Tensor(const at::Tensor&)> classify;
+    /// Gives the files of a checkpoint that is more than `tensors` and `configs`.
+    std::function<Files(const NamedTensors&)> write;
   };
   explicit NativeModel(Parts parts) : parts_(std::move(parts)) {}
 
@@ -43,11 +50,17 @@ class NativeModel final : public Model {
   /// Whether a batch norm is being trained, so that each image's output depends on the rest of its batch.
   bool learns_batch_statistics() const;
 
-  /// The content of each file of a checkpoint that we and the model's own library open.
-  std::map<std::string, std::string> files() const;
+  /// A checkpoint that we and the model's own library open.
+  Files files() const;
 
  private:
   Parts parts_;
 };
+
+/// Copies the tensors to a device in place, so that the layers which hold them follow.
+void move_tensors(const NamedTensors& tensors, c10::Device device);
+
+/// A file of weights as PyTorch's libraries expect it.
+std::string state_dict_bytes(NamedTensors tensors);
 
 }  // namespace unseen

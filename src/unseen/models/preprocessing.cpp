@@ -83,6 +83,14 @@ int64_t before_crop(const Config& config, const std::string& key, int64_t side, 
   return static_cast<int64_t>(static_cast<double>(side) / share);
 }
 
+Filter named_filter(const Config& settings) {
+  const std::map<std::string, Filter> filters = {
+      {"nearest", Filter::nearest}, {"bilinear", Filter::bilinear}, {"bicubic", Filter::bicubic}};
+  const auto filter = filters.find(settings.text("interpolation", "bicubic"));
+  if (filter == filters.end()) throw settings.unsupported("interpolation", "use nearest, bilinear or bicubic");
+  return filter->second;
+}
+
 Recipe checked(const Config& config, const Recipe& recipe) {
   const Size resized = recipe.shorter_side > 0 ? Size{recipe.shorter_side, recipe.shorter_side} : recipe.squash;
   const bool crop_fits =
@@ -144,6 +152,22 @@ Recipe transformers_recipe(Repository& repository, const std::string& usual_proc
   return checked(config, recipe);
 }
 
+Recipe open_clip_recipe(const Config& config) {
+  const Config settings = config.section("preprocess_cfg");
+  const Size input = config.section("model_cfg").section("vision_cfg").size("image_size", {224, 224});
+  Recipe recipe = {.filter = named_filter(settings), .input = input, .rounds_crop = true};
+  const std::string mode = settings.text("resize_mode", "shortest");
+  if (mode == "squash") {
+    recipe.squash = input;
+  } else if (mode == "shortest" && input.height == input.width) {
+    recipe.shorter_side = input.height;
+  } else {
+    throw settings.unsupported("resize_mode", "use 'squash', or 'shortest' with a square input");
+  }
+  read_normalisation(settings, "", clip, recipe);
+  return checked(settings, recipe);
+}
+
 Recipe timm_recipe(const Config& config, bool test_size) {
   const Config settings = config.has("pretrained_cfg") ? config.section("pretrained_cfg") : config;
   const auto key = [&](const std::string& name) {
@@ -163,11 +187,7 @@ Recipe timm_recipe(const Config& config, bool test_size) {
   } else {
     throw settings.unsupported("crop_mode", "use 'squash', or 'center' with a square input");
   }
-  const std::map<std::string, Filter> filters = {
-      {"nearest", Filter::nearest}, {"bilinear", Filter::bilinear}, {"bicubic", Filter::bicubic}};
-  const auto filter = filters.find(settings.text("interpolation", "bicubic"));
-  if (filter == filters.end()) throw settings.unsupported("interpolation", "use nearest, bilinear or bicubic");
-  recipe.filter = filter->second;
+  recipe.filter = named_filter(settings);
   read_normalisation(settings, "", imagenet, recipe);
   return checked(settings, recipe);
 }

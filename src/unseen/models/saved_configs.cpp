@@ -7,16 +7,6 @@
 namespace unseen {
 namespace {
 
-/// What `head_classes` reads back as the same classes. Only the whole of ImageNet is recognised by its names.
-Strings labels_of(const HeadClasses& classes) {
-  Strings labels;
-  for (const auto& [name, wordnet_id] : classes) {
-    const bool by_id = !wordnet_id.empty() && (name.empty() || classes.size() != 1000);
-    labels.push_back(by_id ? wordnet_id : name.empty() ? sformat("LABEL_{}", labels.size()) : name);
-  }
-  return labels;
-}
-
 ParsedJson image_processor(const Recipe& recipe) {
   const auto sides = [](Size size) { return ParsedJson{{"height", size.height}, {"width", size.width}}; };
   const bool resizes = recipe.shorter_side > 0 || recipe.squash != Size();

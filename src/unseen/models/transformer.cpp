@@ -15,6 +15,11 @@ namespace {
 /// Narrowing to the whole length would still cost a copy on the way back.
 at::Tensor first_tokens(const at::Tensor& x, int64_t count) { return count == x.size(1) ? x : x.narrow(1, 0, count); }
 
+Indices stored_shape(const TransformerShape& shape, Indices sizes) {
+  if (!shape.is_clip) sizes.insert(sizes.begin(), 3 - sizes.size(), 1);
+  return sizes;
+}
+
 }  // namespace
 
 TransformerShape read_transformer_shape(const Config& config, Size input, int64_t usual_patch, double usual_epsilon) {
@@ -40,16 +45,18 @@ VisionTransformer::VisionTransformer(const Weights& weights, TransformerShape sh
                                      const std::function<TransformerBlock(const Weights& block)>& load_block)
     : shape_(std::move(shape)),
       patches_({(weights / "embeddings.patch_embeddings.projection")
-                    .affine({shape_.width, 3, shape_.patch.height, shape_.patch.width})}),
-      class_token_(weights.get("embeddings.cls_token", {1, 1, shape_.width})),
+                    .affine({shape_.width, 3, shape_.patch.height, shape_.patch.width}, !shape_.is_clip)}),
+      class_token_(weights.get("embeddings.cls_token", stored_shape(shape_, {shape_.width}))),
       extra_tokens_(
           shape_.extra_tokens_key.empty()
               ? at::Tensor()
               : (weights / "embeddings").get(shape_.extra_tokens_key, {1, shape_.extra_tokens, shape_.width})),
-      positions_(weights.get("embeddings.position_embeddings",
-                             {1, shape_.positioned_tokens + shape_.stored_grid.area(), shape_.width})),
+      positions_(
+          weights.get("embeddings.position_embeddings",
+                      stored_shape(shape_, {shape_.positioned_tokens + shape_.stored_grid.area(), shape_.width}))),
       resized_positions_({positions_}),
       norm_((weights / "layernorm").layer_norm(shape_.width, shape_.epsilon)) {
+  if (shape_.is_clip) first_norm_ = (weights / "first_norm").layer_norm(shape_.width, shape_.epsilon);
   for (int64_t i = 0; i < shape_.depth; ++i) blocks_.push_back(load_block(weights / "encoder.layer" / i));
 }
 
@@ -70,7 +77,7 @@ std::vector<LayerInfo> VisionTransformer::layers() const {
 }
 
 at::Tensor VisionTransformer::patch_positions() const {
-  at::Tensor stored = positions_.slice(1, shape_.positioned_tokens);
+  at::Tensor stored = positions().slice(1, shape_.positioned_tokens);
   if (shape_.grid == shape_.stored_grid) return stored;
   const auto resized = [&] {
     const at::Tensor map = ops::as_map(stored, shape_.stored_grid.height);
@@ -88,20 +95,25 @@ at::Tensor VisionTransformer::embed(const at::Tensor& pixels) const {
                                  .unfold(3, shape_.patch.width, shape_.patch.width)  // [batch, 3, down, across, y, x]
                                  .permute({0, 2, 3, 1, 4, 5})
                                  .reshape({batch, shape_.grid.area(), -1});
-  const at::Tensor special = extra_tokens_.defined() ? at::cat({class_token_, extra_tokens_}, 1) : class_token_.clone();
-  special.narrow(1, 0, shape_.positioned_tokens).add_(positions_.narrow(1, 0, shape_.positioned_tokens));
+  const at::Tensor first = class_token_.view({1, 1, -1});
+  const at::Tensor special = extra_tokens_.defined() ? at::cat({first, extra_tokens_}, 1) : first.clone();
+  special.narrow(1, 0, shape_.positioned_tokens).add_(positions().narrow(1, 0, shape_.positioned_tokens));
   return at::cat(
       {special.expand({batch, -1, -1}), patches_(patches, /*residual=*/patch_positions().expand({batch, -1, -1}))}, 1);
 }
 
 at::Tensor VisionTransformer::forward(const at::Tensor& pixels, Taps& taps) const {
   at::Tensor x = embed(pixels);
+  if (first_norm_) {
+    const ops::PrecisionScope exact(ops::Precision::fp32);
+    x = (*first_norm_)(x);
+  }
   taps.offer(layer_name(0), x);
   for (int64_t index = 1; index <= shape_.depth && !taps.done(); ++index) {
     // The last block that anyone reads need only work out the class token, which saves three quarters of it.
     const bool feeds_head = index == shape_.depth && shape_.readout == Readout::class_token;
-    const bool pruned =
-        taps.needs_only_first_token(layer_name(index), feeds_head ? Strings{embedding_name, logits_name} : Strings{});
+    const bool pruned = taps.needs_only_first_token(
+        layer_name(index), feeds_head ? Strings{projection_name, embedding_name, logits_name} : Strings{});
     x = blocks_[index - 1](x, shape_.heads, pruned ? 1 : x.size(1));
     taps.offer(layer_name(index), x);
   }

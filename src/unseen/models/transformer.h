@@ -24,6 +24,7 @@ struct TransformerShape {
   std::string extra_tokens_key;   ///< Under "embeddings".
   int64_t positioned_tokens = 1;  ///< How many of the class and extra tokens have a position embedding.
   bool antialias_positions = false;
+  bool is_clip = false;  ///< No bias on the patches, a norm after them, and embeddings stored without axes of length 1.
   Readout readout = Readout::class_token;
 };
 
@@ -51,6 +52,7 @@ class VisionTransformer final : public Backbone {
   at::Tensor forward(const at::Tensor& pixels, Taps& taps) const override;
 
  private:
+  at::Tensor positions() const { return positions_.view({1, -1, shape_.width}); }
   at::Tensor patch_positions() const;
   at::Tensor embed(const at::Tensor& pixels) const;
 
@@ -60,6 +62,7 @@ class VisionTransformer final : public Backbone {
   at::Tensor extra_tokens_;
   at::Tensor positions_;
   ops::Packed<at::Tensor> resized_positions_;
+  std::optional<ops::LayerNorm> first_norm_;
   std::vector<TransformerBlock> blocks_;
   ops::LayerNorm norm_;
 };

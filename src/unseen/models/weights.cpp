@@ -23,8 +23,8 @@ at::Tensor fresh_tensor(at::IntArrayRef shape, bool is_bias, uint64_t seed) {
 
 }  // namespace
 
-std::vector<fs::path> weight_files(Repository& repository) {
-  for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
+std::vector<fs::path> weight_files(Repository& repository, const std::string& prefix) {
+  for (const std::string& name : {prefix + "model.safetensors", prefix + "pytorch_model.bin"}) {
     if (const auto single = repository.find(name)) return {*single};
     const auto index = repository.find(name + ".index.json");
     if (!index) continue;
@@ -41,7 +41,7 @@ std::vector<fs::path> weight_files(Repository& repository) {
     }
     if (!files.empty()) return files;
   }
-  throw repository.missing("model.safetensors or pytorch_model.bin",
+  throw repository.missing(sformat("{0}model.safetensors or {0}pytorch_model.bin", prefix),
                            "if its weights have another name, give that file as MODEL, and this as --arch");
 }
 

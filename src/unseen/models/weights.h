@@ -12,8 +12,8 @@
 
 namespace unseen {
 
-/// A checkpoint's file of weights, or its shards; safetensors if it has them.
-std::vector<fs::path> weight_files(Repository& repository);
+/// A checkpoint's file of weights, or its shards; safetensors if it has them. `prefix` starts their usual names.
+std::vector<fs::path> weight_files(Repository& repository, const std::string& prefix = "");
 
 /// A checkpoint's tensors, seen from one scope: `weights / "encoder" / "layer" / 3`. Building a layer loads it and
 /// checks its shape, and what was handed out is recorded, so that nothing is left random and nothing is left over.

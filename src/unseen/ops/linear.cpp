@@ -126,10 +126,11 @@ at::Tensor Linear::operator()(const at::Tensor& x, Activation activation) const 
     return activate(at::linear(input, all.weight, all.bias), activation);
   }
   const at::Tensor y = product(input, {operand_type()});
-  if (activation != Activation::gelu) return activate(recorded(y, input, {}, {}, {}), activation);
+  const bool is_quick = activation == Activation::quick_gelu;
+  if (activation != Activation::gelu && !is_quick) return activate(recorded(y, input, {}, {}, {}), activation);
   const at::Tensor slopes = y.new_empty(y.sizes());
   for_slices(y.numel(), [&](int64_t first, int64_t length) {
-    kernels::gelu_and_slope(buffer_of(y, first), length, buffer_of(slopes, first));
+    kernels::gelu_and_slope(buffer_of(y, first), length, is_quick, buffer_of(slopes, first));
   });
   return recorded(y, input, slopes, {}, {});
 }

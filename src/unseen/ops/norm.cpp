@@ -16,6 +16,10 @@
 
 namespace unseen::ops {
 
+at::Tensor unit_rows(const at::Tensor& x) {
+  return x / at::linalg_vector_norm(x, 2, -1, /*keepdim=*/true).clamp_min(1e-30);
+}
+
 at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
   const at::Tensor input = (takes_fast_path(x) ? x : x.to(at::kFloat)).contiguous();
   const int64_t width = weight.numel();

@@ -4,6 +4,9 @@
 
 namespace unseen::ops {
 
+/// Each vector along the last axis at length 1; one of zeros stays.
+at::Tensor unit_rows(const at::Tensor& x);
+
 /// Layer norm over the last axis, computed in fp32.
 struct LayerNorm {
   at::Tensor weight;

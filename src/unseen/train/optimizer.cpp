@@ -35,14 +35,15 @@ double Optimizer::gradient_norm() const {
 
 void Optimizer::update(int64_t done, double divisor) {
   const c10::NoGradGuard unrecorded;
-  const double rate = options_.learning_rate(done);
   const at::Tensor& any = parameters_.front().value;
   const at::Tensor count = any.new_full({}, done + 1);
   const at::Tensor scale = any.new_full({}, divisor);
   for (const auto& [name, value, mean, square] : parameters_) {
     const at::Tensor gradient = std::exchange(value.mutable_grad(), {});
     if (!gradient.defined()) continue;
-    const double decay = value.dim() > 1 && name.ends_with("weight") && value.size(0) > 1 ? options_.weight_decay : 0;
+    const double rate = options_.learning_rate(done) * (name.starts_with(objective_prefix) ? options_.own_rate : 1);
+    const bool is_matrix = value.dim() > 1 && name.ends_with("weight") && value.size(0) > 1;
+    const double decay = is_matrix || options_.decays_all ? options_.weight_decay : 0;
     if (square.defined()) {
       at::_fused_adamw_(value, gradient, mean, square, {}, count, rate, options_.momentum, /*beta2=*/0.999, decay,
                         /*eps=*/1e-8, /*amsgrad=*/false, /*maximize=*/false, scale);

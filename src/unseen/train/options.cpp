@@ -34,7 +34,9 @@ void TrainOptions::describe(Fields& fields) {
   fields.add("every", &every, "Steps between measurements").between(1, most_steps);
 }
 
-void TrainOptions::validate() const {
+void TrainOptions::validate(const std::string& precision) const {
+  if (steps > 0 && precision == "int8")
+    throw Error("--precision int8", "it has no gradients to train with", "use auto, bf16 or fp32");
   if (momentum == 1) throw Error("--momentum", "at 1 no gradient is ever forgotten", "give less, such as 0.9");
   if (steps > every * most_measurements) {
     throw Error("--every", sformat("the run would be measured over {} times", with_commas(most_measurements)),
@@ -43,6 +45,7 @@ void TrainOptions::validate() const {
 }
 
 double TrainOptions::learning_rate(int64_t done) const {
+  if (rate_at) return rate_at(done);
   const double highest = highest_rate();
   const double rising = std::round(warmup * steps);
   if (done < rising) return highest * done / rising;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "unseen/core/options.h"
@@ -21,9 +22,14 @@ struct TrainOptions {
   std::string freeze;
   int64_t every = 100;
 
+  // No option sets these.
+  double own_rate = 1;                          ///< The objective's own tensors learn this many times as fast.
+  bool decays_all = false;                      ///< Biases, norms and embeddings too.
+  std::function<double(int64_t done)> rate_at;  ///< In place of the schedule.
+
   void describe(Fields& fields);
-  /// Throws for what the limits of single options let through.
-  void validate() const;
+  /// Throws for what the limits of single options let through, and for a `precision` that cannot train.
+  void validate(const std::string& precision) const;
 
   double highest_rate() const { return lr > 0 ? lr : optimizer == "sgd" ? 0.01 : 1e-4; }
   /// For the update that follows `done` earlier ones.

@@ -40,11 +40,18 @@ std::string differences(const Json& before, const Json& now) {
 
 }  // namespace
 
+double Journal::seconds_per_step() const {
+  // The first step also claims memory and prepares kernels.
+  std::vector<double> later(seconds.begin() + (step() > 1 ? 1 : 0), seconds.end());
+  std::ranges::sort(later);
+  return later[later.size() / 2];
+}
+
 RunFolder::RunFolder(fs::path folder, const Json& settings, Ranks ranks)
     : folder_(std::move(folder)), settings_(Json::parse(dump_json(settings))), ranks_(std::move(ranks)) {
   ranks_.require_same("weights or images", dump_json(settings_));
   try {
-    if (ranks_.leads()) lock_and_open();
+    if (writes()) lock_and_open();
     journal_ = journal_of(ranks_.agreed(json_of(journal_)));
   } catch (...) {
     close(lock_);
@@ -100,7 +107,7 @@ void RunFolder::restore(const NamedTensors& tensors) const {
 }
 
 void RunFolder::save(const Journal& journal, const NamedTensors& tensors) {
-  if (ranks_.leads())
+  if (writes())
     write_safetensors(state_file(), {tensors,
                                      {{"format", format_name},
                                       {"format_version", format_version},
@@ -110,7 +117,7 @@ void RunFolder::save(const Journal& journal, const NamedTensors& tensors) {
 }
 
 void RunFolder::save_model(const NativeModel& model, const fs::path& folder) const {
-  if (!ranks_.leads()) return;
+  if (!writes()) return;
   for (const auto& [name, bytes] : model.files()) write_file(folder / name, bytes);
 }
 

@@ -20,6 +20,8 @@ struct Journal {
   bool finished = false;
 
   int64_t step() const { return std::ssize(losses); }
+  /// The median, of at least one step.
+  double seconds_per_step() const;
 };
 
 /// The folder of one training run: its checkpoints, and the file from which it resumes (docs/formats.md). Of several
@@ -27,12 +29,13 @@ struct Journal {
 class RunFolder {
  public:
   /// `settings` are all that decides the outcome. Throws if the folder is in use, or holds a run with other settings
-  /// or checkpoints that no run wrote.
+  /// or checkpoints that no run wrote. With an empty path, nothing is stored.
   RunFolder(fs::path folder, const Json& settings, Ranks ranks = {});
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
 
+  bool is_transient() const { return folder_.empty(); }
   /// As it was last saved.
   const Journal& journal() const { return journal_; }
   /// Writes the saved tensors over these, unless no step has been saved.
@@ -46,6 +49,7 @@ class RunFolder {
 
  private:
   fs::path state_file() const { return folder_ / "training.safetensors"; }
+  bool writes() const { return ranks_.leads() && !is_transient(); }
   void lock_and_open();
   void open();
 

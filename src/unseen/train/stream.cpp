@@ -27,10 +27,12 @@ int64_t Stream::row_at(int64_t position, uint64_t seed) {
 Batch Stream::draw(int64_t first, int64_t count, const Runtime& runtime) {
   Indices rows(count);
   for (int64_t i = 0; i < count; ++i) rows[i] = row_at(first + i, runtime.seed);
+  if (!recipe_) return {rows};
+  const Recipe& recipe = *recipe_;
   std::vector<Batch> singles(count);
   runtime.for_each(count, [&](int64_t i) {
-    singles[i] = load_batch(*data_, std::span(rows).subspan(i, 1), recipe_, strict_, [&](const Sample& sample) {
-      return augment(sample.tensors.at("image"), augmentations_, recipe_,
+    singles[i] = load_batch(*data_, std::span(rows).subspan(i, 1), recipe, strict_, [&](const Sample& sample) {
+      return augment(sample.tensors.at("image"), augmentations_, recipe,
                      Random(runtime.seed, sformat("{} view {}", name_, first + i)));
     });
   });

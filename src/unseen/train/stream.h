@@ -12,6 +12,9 @@ class Stream {
   /// `name` keeps the random choices of two streams apart.
   Stream(std::string name, const Dataset& data, Recipe recipe, Strings augmentations, bool strict);
 
+  /// Gives only the rows, for an objective that holds what it needs of them.
+  Stream(std::string name, const Dataset& data) : name_(std::move(name)), data_(&data) {}
+
   /// Samples that cannot be read are set aside, which leaves the batch that much smaller.
   Batch draw(int64_t first, int64_t count, const Runtime& runtime);
 
@@ -20,9 +23,9 @@ class Stream {
 
   std::string name_;
   const Dataset* data_;
-  Recipe recipe_;
+  std::optional<Recipe> recipe_;
   Strings augmentations_;
-  bool strict_;
+  bool strict_ = false;
   int64_t epoch_ = -1;
   Indices order_;
 };

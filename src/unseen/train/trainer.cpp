@@ -73,6 +73,7 @@ Piece draw(Trainer& trainer, Journal& journal, int64_t first, int64_t count, int
   }
   const int64_t all = std::reduce(images.begin(), images.end());
   piece.place.first += std::reduce(images.begin(), images.begin() + ranks.rank());
+  piece.place.first *= std::ssize(trainer.streams);  // An objective may run the images of all its streams as one batch.
   piece.place.share = piece.images / static_cast<double>(std::max<int64_t>(all, 1));
   read += all;
   return piece;
@@ -110,31 +111,34 @@ Gradient accumulate(Trainer& trainer, Journal& journal, int64_t attempt = 0) {
 
 Error divergence(const RunFolder& folder, int64_t step, const std::string& what) {
   const int64_t saved = folder.journal().step();
+  const bool has_model = saved > 0 && !folder.is_transient() && fs::exists(folder.last_model());
   return {"",
           sformat("training diverged: {} at step {}{}", what, step,
-                  saved > 0 ? sformat(". {} is intact, from step {}", folder.last_model().string(), saved) : ""),
-          saved > 0 ? "lower --lr, and choose another --out" : "lower --lr"};
+                  has_model ? sformat(". {} is intact, from step {}", folder.last_model().string(), saved) : ""),
+          saved > 0 && !folder.is_transient() ? "lower --lr, and choose another --out" : "lower --lr"};
 }
 
 }  // namespace
 
 void Trainer::run(RunFolder& folder) {
   Journal journal = folder.journal();
-  if (journal.finished) return;
+  const bool trains_model = objective.trains_model();
+  if (journal.finished && trains_model) return;
   NamedTensors state;
-  if (options.steps > 0) {
+  if (options.steps > 0 && trains_model) {
     model.copy_to(model.info().device);
     model.make_trainable(options.freeze);
     add_under("model.", model.tensors(), state);
-    add_under("objective.", objective.state(), state);
   }
+  add_under(objective_prefix, objective.state(), state);
   Optimizer optimizer(state, options);
   add_under("optimizer.", optimizer.state(), state);
   folder.restore(state);
 
   auto last_saved = Clock::now();
   const auto save = [&](bool measures) {
-    for (const auto& [name, tensor] : model.tensors()) {
+    objective.publish(model);
+    for (const auto& [name, tensor] : trains_model ? model.tensors() : objective.state()) {
       if (!all_finite(tensor.detach())) throw divergence(folder, journal.step(), sformat("'{}' is not finite", name));
     }
     try {
@@ -143,9 +147,9 @@ void Trainer::run(RunFolder& folder) {
       if (journal.step() == 0) throw;
       throw divergence(folder, journal.step(), "the features are not finite");
     }
-    if (journal.step() > 0) folder.save_model(model, folder.last_model());
+    if (journal.step() > 0 && trains_model && saves_model) folder.save_model(model, folder.last_model());
     journal.finished = journal.step() == options.steps;
-    folder.save(journal, journal.step() == 0 || journal.finished ? NamedTensors() : state);
+    folder.save(journal, journal.step() == 0 || (journal.finished && trains_model) ? NamedTensors() : state);
     last_saved = Clock::now();
   };
   if (journal.history.empty()) save(/*measures=*/true);
@@ -156,10 +160,11 @@ void Trainer::run(RunFolder& folder) {
       // A batch norm needs the whole batch, so the threads share each operator rather than the images.
       const OperatorThreads together(runtime.threads);
       Progress progress(runtime.progress,
-                        {.task = "Training", .unit = "step", .total = options.steps, .resumed = journal.step()});
+                        {.task = task, .unit = "step", .total = options.steps, .resumed = journal.step()});
       while (journal.step() < stop) {
         if (Clock::now() - last_saved > longest_unsaved) save(/*measures=*/false);
         const auto start = Clock::now();
+        objective.begin_step(journal.step());
         const auto [loss, share] = accumulate(*this, journal);
         runtime.ranks.sum(optimizer.gradients());
         const double norm = optimizer.gradient_norm() / share;

@@ -10,6 +10,7 @@ struct Means {
   bool maps = true;  ///< A layer with positions.
   bool logits = true;
   bool weights = true;
+  bool text = false;
   bool labels = true;
   bool positive = true;
 };

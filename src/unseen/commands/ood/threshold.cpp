@@ -4,13 +4,6 @@
 #include "unseen/metrics/estimate.h"
 
 namespace unseen::ood {
-namespace {
-
-std::string absolute_if_local(const std::string& name) {
-  return !name.empty() && fs::exists(name) ? fs::absolute(name).lexically_normal().string() : name;
-}
-
-}  // namespace
 
 void ThresholdOptions::describe(Fields& fields) {
   fields.add("false_alarm_rate", &false_alarm_rate, "The share of normal images that may be flagged; by default 0.05");
@@ -92,7 +85,9 @@ void tie_to_model(SavedDetector& saved, const Inputs& inputs, const Examples& tr
   if (!context.live.models.contains(inputs.model)) model.name = absolute_if_local(inputs.model);
   model.arch = absolute_if_local(inputs.model_options.arch);
   model.state_key = inputs.model_options.state_key;
-  model.recipe = saved.lens.model->info().recipe;
+  const ModelInfo& info = saved.lens.model->info();
+  if (!info.head_text.empty() && !saved.lens.head.is_linear()) model.labels = labels_of(info.classes);
+  model.recipe = info.recipe;
   const std::optional<ReadyInputs>& ready = train.features->catalog.inputs;
   model.takes_inputs = ready.has_value();
   if (ready) model.channels = ready->shape[2];

@@ -31,12 +31,7 @@ Strings ProbeData::copies_in(const SharedData& data, const Runtime& runtime) con
 }
 
 void ProbeData::divide(const Inputs& inputs, const Context& context) {
-  const DataOptions& options = inputs.data_options;
-  Inputs divided = inputs;
-  HoldOut hold_out = {.test_per_class = options.selection.per_class, .tests_on_half = true};
-  if (options.split.size() == 1 && folded(options.split[0]) != "all" && split_kind(options.split[0]) != "train")
-    hold_out.test_split = std::exchange(divided.data_options.split, {}).front();
-  DividedData data(divided, hold_out, /*trains=*/true, /*unseen_from_train=*/false, context);
+  DividedData data = train_and_test(inputs, /*caps_training=*/true, context);
   train = std::move(data.train);
   Catalog catalog = data.seen->catalog();
   catalog.split = catalog.splits.front();

@@ -23,9 +23,26 @@ HWY_INLINE void gelu_lanes(D d, T* value, T* slope) {
   store(d, hn::MulAdd(x, density, below), slope);
 }
 
-void gelu_and_slope(Buffer x, int64_t count, Buffer slopes) {
+/// With s = sigmoid(k x), the value is x s and the slope s + k x s (1 - s).
+template <class D, class T>
+HWY_INLINE void quick_gelu_lanes(D d, T* value, T* slope) {
+  const auto x = load(d, value);
+  const auto one = hn::Set(d, 1.0F);
+  const auto steep = hn::Mul(x, hn::Set(d, 1.702F));
+  const auto odds = exp2_negative(d, hn::Mul(hn::Abs(steep), hn::Set(d, -std::numbers::log2e_v<float>)));
+  const auto larger = hn::Div(one, hn::Add(one, odds));
+  const auto smaller = hn::Mul(odds, larger);
+  const auto gate = hn::IfThenElse(hn::Lt(x, hn::Zero(d)), smaller, larger);
+  store(d, hn::Mul(x, gate), value);
+  store(d, hn::MulAdd(steep, hn::Mul(smaller, larger), gate), slope);
+}
+
+void gelu_and_slope(Buffer x, int64_t count, bool is_quick, Buffer slopes) {
   x.visit([=]<class T>(T* values) HWY_ATTR {
-    for_lanes(count, [=](auto d, int64_t i) HWY_ATTR { gelu_lanes(d, values + i, static_cast<T*>(slopes.data) + i); });
+    T* to = static_cast<T*>(slopes.data);
+    for_lanes(count, [=](auto d, int64_t i) HWY_ATTR {
+      is_quick ? quick_gelu_lanes(d, values + i, to + i) : gelu_lanes(d, values + i, to + i);
+    });
   });
 }
 
@@ -90,7 +107,9 @@ HWY_EXPORT(gelu_and_slope);
 HWY_EXPORT(scale_and_sum);
 HWY_EXPORT(layer_norm_backward);
 
-void gelu_and_slope(Buffer x, int64_t count, Buffer slopes) { HWY_DYNAMIC_DISPATCH(gelu_and_slope)(x, count, slopes); }
+void gelu_and_slope(Buffer x, int64_t count, bool is_quick, Buffer slopes) {
+  HWY_DYNAMIC_DISPATCH(gelu_and_slope)(x, count, is_quick, slopes);
+}
 
 void scale_and_sum(Buffer x, Buffer slopes, float factor, int64_t rows, int64_t width, Buffer out, float* sums) {
   HWY_DYNAMIC_DISPATCH(scale_and_sum)(x, slopes, factor, rows, width, out, sums);

@@ -5,8 +5,8 @@
 /// The row-by-row kernels that only training needs.
 namespace unseen::ops::kernels {
 
-/// Replaces `x` by its exact GELU, and writes the derivative to `slopes`, which is of the same type.
-void gelu_and_slope(Buffer x, int64_t count, Buffer slopes);
+/// Replaces `x` by its GELU, the exact or the quick one, and writes the derivative to `slopes`, of the same type.
+void gelu_and_slope(Buffer x, int64_t count, bool is_quick, Buffer slopes);
 
 /// out = factor * slopes * x, whose columns are added to `sums`. `slopes` and `out` are of one type, and may be null.
 void scale_and_sum(Buffer x, Buffer slopes, float factor, int64_t rows, int64_t width, Buffer out, float* sums);
