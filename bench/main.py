@@ -6,6 +6,7 @@ Run it on an idle machine. Downloads, warming up and the tuning of peers come be
 import os
 
 os.environ["TORCHINDUCTOR_FREEZING"] = "1"  # Read when torch is imported.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"  # The peers' HTTP client overflows on what some set for "no limit".
 
 import argparse
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 import transformers
 from detection import ood, ood_features, ood_memory, patchcore
 from harness import ROOT
+from improving import adaptation, prompts
 from inputs import ARCHITECTURES, Inputs
 from network_rates import features
 from python_and_cache import python
@@ -26,7 +28,7 @@ from whole_jobs import gpu, int8, layers
 
 RUNS = (
     *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
-    *(ood, ood_features, ood_memory, patchcore, python, training, ranks, gpu),
+    *(ood, ood_features, ood_memory, patchcore, python, training, adaptation, prompts, ranks, gpu),
 )
 TABLES = {run.__name__: run for run in RUNS}
 

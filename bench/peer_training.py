@@ -3,9 +3,20 @@
 import statistics
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 import transformers
+
+
+def seconds_per_step(step: Callable[[], None], steps: int) -> float:
+    """The median, without the first."""
+    seconds = []
+    for _ in range(steps):
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[1:])
 
 
 def main() -> None:
@@ -17,17 +28,16 @@ def main() -> None:
     if tuned:
         model, pixels = model.to(memory_format=torch.channels_last), pixels.to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=tuned or None)
-    seconds = []
-    for _ in range(steps):
-        start = time.perf_counter()
+
+    def step() -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
             loss = torch.nn.functional.cross_entropy(model(pixels).logits, labels)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()
-        seconds.append(time.perf_counter() - start)
-    print(batch / statistics.median(seconds[1:]))
+
+    print(batch / seconds_per_step(step, steps))
 
 
 if __name__ == "__main__":

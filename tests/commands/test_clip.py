@@ -163,6 +163,7 @@ def test_classes_are_read_by_name_and_never_by_number(clip, vit, features, tmp_p
     data = write_images(tmp_path / "numbers", {"0": 4, "1": 4})
     assert "'0' is only a number" in refusal("evaluate", clip.folder, data)
     assert run("layers", clip.folder, data)["samples"] == 8
+    assert "only one" in refusal("evaluate", clip.folder, tmp_path / "ids", "--classes", "n01440764")
     assert run("evaluate", clip.folder, data, "--labels", "cat,dog")["outputs"] == 2
     assert "'xxxx" in (message := refusal("evaluate", clip.folder, data, "--labels", "cat," + "x" * 71))
     assert "has 78 tokens" in message
@@ -177,6 +178,8 @@ def test_it_serves_evaluate_shift_and_audit_as_a_classifier(clip, scenes):
     assert run("evaluate", clip.folder, scenes, *exact)["accuracy"] == expected
     shifted = run("shift", clip.folder, scenes, "--shifted", f"same={scenes}", *exact)
     assert shifted["head"]["kind"] == "model" and shifted["clean"]["accuracy"] == expected
+    two = (clip.folder, scenes, "--classes", "dune,reef", *exact)
+    assert run("shift", *two, "--shifted", scenes)["clean"]["accuracy"] == run("evaluate", *two)["accuracy"]
     audited = run("audit", clip.folder, scenes, "--sizes", "corrupted=5", *exact)
     assert {"accuracy", "layer"} <= {finding["kind"] for finding in audited["findings"]}
 
@@ -205,6 +208,19 @@ def test_mcm_is_the_softmax_of_the_cosines_and_can_be_deployed(clip, vit, scenes
     judged = {image["path"]: image["score"] for image in run("detect", tmp_path / "ood", far)["images"]}
     assert [judged[path] for path in sorted(judged)] == pytest.approx(scores(far).tolist(), abs=1e-5)
     assert "it needs CLIP" in refusal("ood", vit, *sets, "--detectors", "mcm")
+
+
+def test_saved_logits_serve_only_if_they_are_for_the_same_classes(clip, scenes, tmp_path):
+    far, labels = write_images(tmp_path / "far", {"cat": 15, "dog": 15}), ("--labels", ",".join(KINDS))
+    for name, arguments in {"in": [scenes], "own": [far], "same": [far, *labels]}.items():
+        run("features", clip.folder, *arguments, "--out", tmp_path / f"{name}.safetensors")
+
+    def notes(name, *arguments):
+        sets = ("--train", tmp_path / "in.safetensors", "--far", tmp_path / f"{name}.safetensors")
+        return " ".join(run("ood", *arguments, *sets, "--detectors", "msp")["notes"])
+
+    assert "for different classes" in notes("own", *labels)
+    assert "probe" not in notes("same", *labels) + notes("same", clip.folder)
 
 
 def test_a_fine_tuned_clip_opens_in_transformers_and_keeps_its_head(clip, scenes, features, tmp_path):

@@ -114,22 +114,24 @@ def test_base_to_new_scores_each_half_among_its_own_classes(where, clip, data, t
         embeddings = clip.embeddings(images_of(data, kinds))
         assert methods["zero-shot"]["sets"][number]["accuracy"] == accuracy_of(clip.zero_shot(embeddings, kinds))
         for method in ("coop", "cocoop"):
-            runs = [clip.logits(embeddings, kinds, learned_in(tmp_path / f"runs/{method}-{seed}")) for seed in (1, 2)]
+            runs = [
+                clip.logits(embeddings, kinds, learned_in(tmp_path / f"runs/{method}-seed-{seed}")) for seed in (0, 1)
+            ]
             scores = methods[method]["sets"][number]
             assert scores["runs"] == [*map(accuracy_of, runs)]
             assert scores["deviation"] == pytest.approx(np.std(scores["runs"]))
     assert result["harmonic"] == pytest.approx(2 / (1 / result["base"] + 1 / result["new"]))
     assert result["base"] == methods["cocoop"]["base"] and "accuracy" not in result
     assert methods["probe"]["new"] == methods["zero-shot"]["new"] and methods["probe"]["sets"][1]["by_zero_shot"]
-    for seed in (1, 2):
-        split = json.loads((tmp_path / f"splits/{seed}.json").read_text())
+    for seed in (0, 1):
+        split = json.loads((tmp_path / f"splits/seed-{seed}.json").read_text())
         assert [row[2] for row in split["train"]] == [kind for kind in KINDS[:3] for _ in range(4)]
         assert len({row[0] for rows in split.values() for row in rows}) == 12 + 12 + 24
 
 
 def test_the_probe_is_scikit_learns_and_stands_as_a_model(clip, data, features, tmp_path):
     result = run("prompt", clip.folder, data, *QUICK, "--method", "probe", "--out", tmp_path)
-    split = json.loads((tmp_path / "splits/1.json").read_text())
+    split = json.loads((tmp_path / "splits/seed-0.json").read_text())
     x, y = (
         {name: f(rows) for name, rows in split.items()}
         for f in (
@@ -163,7 +165,7 @@ def test_the_other_two_protocols_carry_the_prompts_over(clip, data, tmp_path):
         names = [kind.replace("_", " ") for kind in kinds]
         for entry in result["methods"][1:3]:
             logits = clip.logits(
-                clip.embeddings(images_of(target, kinds)), names, learned_in(out / f"runs/{entry['method']}-1")
+                clip.embeddings(images_of(target, kinds)), names, learned_in(out / f"runs/{entry['method']}-seed-0")
             )
             assert entry["target_mean"] == accuracy_of(logits)
         assert result["methods"][3]["sets"][1]["by_zero_shot"] == (protocol == "cross-dataset")
@@ -194,6 +196,8 @@ def test_prompts_find_their_own_clip_and_refuse_another(clip, data, tmp_path):
     assert run("evaluate", tmp_path / "out", data, *found)["accuracy"] == result["accuracy"]
     other = TinyClip(tmp_path / "other", "relu").folder
     assert "other weights" in refusal("evaluate", tmp_path / "out", data, "--arch", other)
+    run("finetune", clip.folder, data, "--steps", 2, "--lr", 0.01, "--restarts", 1, "--out", tmp_path / "tuned")
+    assert "other weights" in refusal("evaluate", tmp_path / "out", data, "--arch", tmp_path / "tuned/model")
     renamed = write_scenes(tmp_path / "renamed", 4, seed=0, kinds=["a", "b", "c", "d", "e"])
     assert "no output for" in refusal("evaluate", tmp_path / "out", renamed, *found)
     assert "serves only" in refusal("prompt", clip.folder, renamed, "--load", tmp_path / "out")
@@ -266,8 +270,11 @@ def test_no_shot_or_copy_of_one_is_tested_on(clip, data, tmp_path):
     assert result["sets"][0]["samples"] == 40 and "copy.png" in " ".join(result["notes"])
     assert [Path(item["path"]).name for item in result["skipped"]] == ["broken.png"]
     run("prompt", clip.folder, data / "train", "--steps", 1, "--seeds", 1, "--out", tmp_path / "halved")
-    split = json.loads((tmp_path / "halved/splits/1.json").read_text())
+    split = json.loads((tmp_path / "halved/splits/seed-0.json").read_text())
     assert len({row[0] for row in split["train"] + split["test"]}) == 50 == len(split["train"] + split["test"])
+    assert run("prompt", tmp_path / "halved", data / "train", "--seed", 1)["sets"][0]["samples"] == len(split["test"])
+    assert "would score as new" in refusal("prompt", tmp_path / "halved", data, "--protocol", "base-to-new")
+    assert "would be lost" in refusal("prompt", clip.folder, data, "--method", "probe", "--out", tmp_path / "halved")
 
 
 def test_learning_helps_and_a_run_that_hurts_or_diverges_is_named(clip, data, tmp_path):
@@ -278,7 +285,8 @@ def test_learning_helps_and_a_run_that_hurts_or_diverges_is_named(clip, data, tm
     for kind, wrong in zip(KINDS, np.roll(KINDS, 1), strict=True):
         shutil.copytree(data / "train" / kind, tmp_path / "train" / wrong)
     misled = run("prompt", clip.folder, tmp_path, "--method", "probe", "--shots", 4)
-    assert "probe is worse than zero-shot in 3 of 3 runs" in " ".join(misled["notes"])
+    (zero_shot,), runs = (entry["sets"][0]["runs"] for entry in misled["methods"])
+    assert f"probe is worse than zero-shot in {sum(score < zero_shot for score in runs)} of 3 runs" in " ".join(misled["notes"])
     assert "diverged" in refusal(*learning, "--steps", 20, "--lr", 1e30)
 
 

@@ -65,6 +65,9 @@ class AdaptCommand final : public Command {
       throw Error("", "it is not clear what to adapt to what",
                   "give --source DATA and --target DATA; or --domains DIR, with or without --pairs");
     }
+    if (!options.inputs.model_options.labels.empty())
+      throw Error("--labels", "the model gets a new head, for the source's classes",
+                  "leave it out; --class-map renames those");
     options.training.validate(context.pass.precision);
     options.training.lr = options.training.highest_rate();
     options.training.own_rate = 10;

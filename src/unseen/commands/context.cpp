@@ -1,5 +1,7 @@
 #include "unseen/commands/context.h"
 
+#include <set>
+
 #include "unseen/core/format.h"
 
 namespace unseen {
@@ -15,6 +17,13 @@ NamedSource named_source(const std::string& typed, const std::string& option) {
   if (named.name.empty() || named.source.empty())
     throw Error(option, sformat("'{}' is not NAME=DATA", typed), "give, say, sketch=pacs/sketch");
   return named;
+}
+
+Strings among(Strings classes, const Strings& typed) {
+  std::set<std::string> wanted;
+  for (const std::string& name : typed) wanted.insert(folded(name));
+  std::erase_if(classes, [&](const std::string& name) { return !wanted.contains(folded(name)); });
+  return classes;
 }
 
 std::string absolute_if_local(const std::string& name) {
@@ -69,7 +78,10 @@ Checkpoint Context::checkpoint(const Inputs& inputs) const {
 
 std::shared_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data) const {
   if (opened.models.contains(inputs.model)) return opened.models.at(inputs.model);
-  if (!live.models.contains(inputs.model)) return load(checkpoint(inputs), {.named_classes = data.catalog().classes});
+  if (!live.models.contains(inputs.model)) {
+    const Strings chosen = among(data.catalog().classes, inputs.data_options.selection.classes);
+    return load(checkpoint(inputs), {.named_classes = chosen.empty() ? data.catalog().classes : chosen});
+  }
   std::unique_ptr<Model> model =
       open_foreign(live.models.at(inputs.model), inputs.model_options, data.catalog().inputs, runtime);
   if (pass.device != "auto" && c10::Device(pass.device).type() != model->info().device.type())

@@ -77,6 +77,8 @@ struct NamedSource {
 };
 NamedSource named_source(const std::string& typed, const std::string& option);
 
+/// Those of the classes that are among the `typed` ones, in whatever letter case.
+Strings among(Strings classes, const Strings& typed);
 /// A MODEL's name, such that it means the same in any folder.
 std::string absolute_if_local(const std::string& name);
 /// The last two parts of a path, which is what tells one model or data set from another.

@@ -161,6 +161,10 @@ class DetectCommand final : public Command {
   }
 
   static void require_same_preparation(const SavedDetector& saved, const Part& part) {
+    if (part.saved && saved.lens.head.size() > 0 && !saved.lens.head.is_linear() &&
+        !has_same_prompts(part.saved->origin, saved.origin))
+      throw Error(part.catalog().source, "its logits are for other classes than the detector's",
+                  "give `unseen features` the same --labels");
     if (part.saved) return require_alike(*part.saved, saved.origin, {});
     if (part.catalog().inputs.has_value() == saved.model.takes_inputs) return;
     throw Error(

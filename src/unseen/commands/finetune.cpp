@@ -134,14 +134,15 @@ class FinetuneCommand final : public Command {
     options_.training.validate(context.pass.precision);
     Job job = {{inputs_, options_.hold_out, options_.trains(), options_.follows_paper(), context}};
     Checkpoint checkpoint = context.checkpoint(inputs_);
-    job.model = context.load(checkpoint);
+    const Catalog& seen = job.seen_catalog();
+    const Surgery intact = {.named_classes = options_.trains() ? Strings() : seen.classes};
+    job.model = context.load(checkpoint, intact);
     if (options_.follows_paper()) {
       checkpoint = context.checkpoint(
           {.model = inputs_.model,
            .model_options = paper::preprocessing(inputs_.model_options, job.model->info().recipe.input)});
-      job.model = context.load(checkpoint);
+      job.model = context.load(checkpoint, intact);
     }
-    const Catalog& seen = job.seen_catalog();
     job.outputs = own_outputs(seen, job.model->info().classes);
     job.head_is_new = options_.trains() && job.outputs.empty();
     if (job.head_is_new) {

@@ -52,7 +52,7 @@ class Run {
     Means means = {.images = has_images_,
                    .maps = has_images_ && !spatial_layers(material_.lens).empty(),
                    .logits = classifier.kind() != "none",
-                   .text = classifier.kind() == "model" && !info.head_text.empty(),
+                   .text = classifier.kind() == "model" && !info.head_text.empty() && model_->head().weight.defined(),
                    .labels = protocol_.train.classes().size() > 1};
     lineup_.narrow(means, examiner_.notes());
     for (const std::string& name : keys_of(overrides_)) {
@@ -109,16 +109,25 @@ class Run {
     lens.embedding = lens.layers.back();
     lens.pool = train.origin.value("pool", "auto");
     info.layer(layer(), "--layer");
+    bool has_logits = train.logits.defined();
+    const auto admit = [&](const Features& other) {
+      require_alike(other, train.origin, train.layers);
+      if (has_same_prompts(other.origin, train.origin)) return;
+      has_logits = false;
+      info.why_no_head =
+          "the files' logits are for different classes (give `unseen features` the same --labels for each)";
+    };
     for (const std::vector<Kind<Part>>* parts : {&protocol_.choosing, &protocol_.scored}) {
-      for (const Kind<Part>& part : *parts) require_alike(*part.set.saved, train.origin, train.layers);
+      for (const Kind<Part>& part : *parts) admit(*part.set.saved);
     }
-    require_alike(*protocol_.calibration.saved, train.origin, train.layers);
-    if (train.logits.defined())
+    admit(*protocol_.calibration.saved);
+    if (has_logits)
       info.classes =
           options_.inputs.model_options.head_classes(train.logits.size(1)).value_or(HeadClasses(train.logits.size(1)));
     if (options_.inputs.model.empty()) return info;
 
-    model_ = context_.load(context_.checkpoint(options_.inputs));
+    model_ = context_.load(context_.checkpoint(options_.inputs),
+                           {.named_classes = train.origin.value("prompted_classes", Strings())});
     const ModelInfo& own = model_->info();
     if (short_path(train.origin.value("model", "")) != short_path(own.name) ||
         train.origin.value("preprocessing", "") != own.recipe.describe() || has_other_head(train, *model_)) {
@@ -127,7 +136,7 @@ class Run {
                   "give MODEL as it was given there, or leave it out");
     }
     lens.model = model_.get();
-    if (train.logits.defined()) info.classes = own.classes;
+    if (has_logits) info.classes = own.classes;
     return info;
   }
 

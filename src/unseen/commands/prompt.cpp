@@ -1,3 +1,5 @@
+#include <set>
+
 #include "unseen/commands/command.h"
 #include "unseen/commands/prompt/report.h"
 #include "unseen/core/format.h"
@@ -22,10 +24,17 @@ class Job {
     const Strings methods = is_given ? Strings() : methods_to_train();
     require_use_for_options(methods, is_given);
     const clip::Prompts zero_shot = clip::zero_shot(options_.inputs.model_options.templates);
-    const Task task(options_, /*trains=*/is_given || !methods.empty(), context_);
+    require_only_these_runs(methods);
+    Task task(options_, /*trains=*/!methods.empty(), context_);
     const Towers towers = load_towers();
     if (!options_.load.empty()) given = load(task, towers);
-    if (given && is_given) require_fit(*given, task, towers);
+    if (given && is_given) {
+      require_fit(*given, task, towers);
+      task.leave_out(given->shots, context_);
+      if (given->shots.empty() && given->method != "zero-shot")
+        task.notes.emplace_back(
+            "The prompts do not say which images they were learned on, so make sure that none is tested on.");
+    }
     for (const TestSet& set : task.sets) {
       const clip::TextHead fits(towers.reader, zero_shot, set.classes.names);
       for (const std::string& method : methods) {
@@ -76,7 +85,8 @@ class Job {
                            : name == "class_specific" ? has_coop
                                                       : has_context;
       if (!is_used)
-        throw Error(Field{name}.flag(), is_given ? "nothing is trained" : "no method that runs has a use for it",
+        throw Error(Field{name}.flag(),
+                    is_given ? "the prompts are given, so nothing is trained" : "no method that runs has a use for it",
                     "leave it out");
     }
     if (options_.learning.class_specific && (options_.halves_classes() || options_.protocol == "cross-dataset")) {
@@ -84,6 +94,7 @@ class Job {
                   "a context for each class serves no other classes, and this protocol tests on others",
                   "leave it out, or use few-shot or domain-generalization");
     }
+    if (options_.learning.lr == 0) throw Error("--lr", "at 0 nothing is learned", "give more, or leave it out");
     if (options_.learning.steps > 0 && options_.learning.epochs > 0)
       throw Error("--steps", "it stands in place of --epochs", "give only one of the two");
     if (has_context) TrainOptions().validate(context_.pass.precision);
@@ -108,6 +119,16 @@ class Job {
     towers.reader->require_fit(given);
     if (!options_.methods.empty() && distinct(options_.methods) != Strings{given.method})
       throw Error(given.file, sformat("it holds prompts of {}", given.method), "leave out --method");
+    if (options_.learning.position != "end" && options_.learning.position != given.position)
+      throw Error(given.file, sformat("it says that the name goes at the {}", given.position), "leave out --position");
+    // A file of the authors' code does not name its classes, and has taken those of the first set.
+    if (const Strings known = options_.halves_classes() && given.method != "zero-shot"
+                                  ? among(task.sets[1].classes.labels, given.classes)
+                                  : Strings();
+        !known.empty()) {
+      throw Error(given.file, sformat("it was learned on {}, which this protocol would score as new", listed(known, 5)),
+                  "give the DATA and the protocol that it was learned with");
+    }
     for (const TestSet& set : given.is_linear() ? std::span(task.sets).first(1) : task.sets) {
       if (!given.is_fixed() || !places_in(given, set.classes).empty()) continue;
       throw Error(given.file,
@@ -116,8 +137,24 @@ class Job {
     }
   }
 
-  static std::string folder_of(const std::string& method, int64_t repeat) {
-    return sformat("runs/{}-{}", method, repeat + 1);
+  std::string folder_of(const std::string& method, int64_t repeat) const {
+    return sformat("runs/{}-seed-{}", method, context_.runtime.seed + repeat);
+  }
+
+  /// A new result takes the place of the last, whose prompts may have taken hours to learn.
+  void require_only_these_runs(const Strings& methods) const {
+    if (context_.out.empty()) return;
+    std::set<fs::path> planned;
+    for (const std::string& method : methods) {
+      for (int64_t repeat = 0; repeat < options_.seeds; ++repeat)
+        planned.insert(context_.out / folder_of(method, repeat));
+    }
+    std::error_code absent;
+    for (const fs::path& run : fs::directory_iterator(context_.out / "runs", absent)) {
+      if (planned.contains(run) || !fs::exists(run / clip::prompts_file, absent)) continue;
+      throw Error(run, "this command would not repeat that run, and its prompts would be lost",
+                  "choose another --out, or remove that folder");
+    }
   }
 
   Learned learn(const std::string& method, int64_t repeat, const Task& task, const Towers& towers) const {
@@ -128,8 +165,9 @@ class Job {
         method == "probe"
             ? fit_probe(task.draws[repeat], towers, context)
             : run(task.draws[repeat], context.out.empty() ? fs::path() : context.out / folder_of(method, repeat),
-                  sformat("Training {}, seed {} of {}", method, repeat + 1, options_.seeds), context);
+                  sformat("Training {}, run {} of {}", method, repeat + 1, options_.seeds), context);
     learned.prompts.classes = task.classes.labels;
+    learned.prompts.shots = task.draws[repeat].digests;
     return learned;
   }
 
@@ -148,7 +186,8 @@ class Job {
     for (const Entry& entry : std::span(entries).subspan(1)) {
       for (int64_t repeat = 0; const Learned& run : entry.runs) {
         if (!run.prompts.file.empty()) continue;
-        result.files[sformat("splits/{}.json", repeat + 1)] = task.split_file(task.draws[repeat]);
+        result.files[sformat("splits/seed-{}.json", context_.runtime.seed + repeat)] =
+            task.split_file(task.draws[repeat]);
         result.files[sformat("{}/{}", folder_of(entry.method, repeat++), clip::prompts_file)] = bytes_of(run.prompts);
       }
     }

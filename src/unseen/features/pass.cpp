@@ -58,7 +58,8 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
                                                                                        : choice.arithmetic.name()},
       {"precision_reason", choice.reason},
       {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
-  if (request.logits && !model.head_text.empty()) origin["prompts"] = model.head_text;
+  if (request.logits && !model.head_text.empty())
+    origin.update({{"prompts", model.head_text}, {"prompted_classes", labels_of(model.classes)}});
   return origin;
 }
 

@@ -33,15 +33,14 @@ class Opener {
     SharedData& data = opened_[{path, split, is_source}];
     if (data) return data;
     DataOptions reading = options_.inputs.data_options;
-    reading.split_order = split == "train" ? Strings{"train"} : Strings{"test", "val", "train"};
+    reading.split_order = split == "train" ? Strings{"train", "val", "test"} : Strings{"test", "val", "train"};
     if (is_source) return data = context_.further_dataset(path, reading);
     const Strings classes = std::exchange(reading.selection, {}).classes;
     reading.split = {};
     reading.needs_no_labels = split == "train";
     data = context_.further_dataset(path, reading);
-    const Catalog& catalog = data->catalog();
-    if (classes.empty() || catalog.classes.empty()) return data;
-    return data = rows_of(data, Selection{classes}.rows(catalog, 0));
+    const Strings chosen = among(data->catalog().classes, classes);
+    return data = chosen.empty() ? data : rows_of(data, Selection{chosen}.rows(data->catalog(), 0));
   }
 
   const AdaptOptions& options_;
@@ -91,10 +90,11 @@ void require_fitting_labels(const Pair& pair) {
   if (source.classes.size() < 2) throw Error(source.source, "it has only one class", "give two or more");
   const Indices found = source_classes(pair);
   if (found.empty() || std::ranges::max(found) != no_label) return;
-  throw Error(target.source,
-              sformat("none of its classes ({}) is one of the source's ({})", listed(target.classes, 5),
-                      listed(source.classes, 5)),
-              "rename them with --class-map; or, if they are no classes, list the images' paths alone in a text file");
+  throw Error(
+      target.source,
+      sformat("none of its classes ({}) is one of the source's ({})", listed(target.classes, 5),
+              listed(source.classes, 5)),
+      "rename them with --class-map; or, if they are no classes, give the folder that holds the images themselves");
 }
 
 /// Each row of `data` under its own name, and with no label.
@@ -156,7 +156,7 @@ void examine(std::vector<Pair>& pairs, const Model& model, const Context& contex
     const Catalog& catalog = images.data->catalog();
     Features& features = done[{catalog.source, catalog.names}];
     if (features.layers.empty()) features = pass.run(*images.data, name);
-    for (const Skipped& lost : features.catalog.skipped) skipped[name + "/" + lost.name] = lost.reason;
+    for (const Skipped& lost : features.catalog.skipped) skipped[sformat("{}: {}", name, lost.name)] = lost.reason;
     for (const std::string& note : features.catalog.notes) result.notes.push_back(sformat("{}: {}", name, note));
     if (result.run.empty()) result.run = features.origin;
     Indices rows;
@@ -174,6 +174,12 @@ void examine(std::vector<Pair>& pairs, const Model& model, const Context& contex
     read(pair.source, pair.source_name);
     read(pair.unlabelled, pair.target_name);
     read(pair.test, pair.target_name);
+    const auto is_trained_on = [&](const std::string& name) {
+      return skipped.erase(sformat("{}: {}", pair.target_name, name)) > 0;
+    };
+    if (const int64_t count = std::ranges::count_if(pair.unlabelled.data->catalog().names, is_trained_on); count > 0)
+      result.notes.push_back(sformat("{}: {} trained on, but in no score for lack of a label.", pair.target_name,
+                                     counted(count, "image")));
     pair.unlabelled.data = without_labels(pair.unlabelled.data);
     require_fitting_labels(pair);
     if (!pair.test.data->catalog().classes.empty()) choose_scored(pair, copies_in(pair), result.notes);

@@ -17,8 +17,13 @@ struct Line {
 
   std::string effect() const {
     if (!score || method == source_only) return "";
-    if (score->gain.value == 0) return "none";
+    if (score->gain.value == 0) return "no change";
     return sformat("{}{}", did_harm() ? "harm" : "gain", score->is_clear() ? "" : ", within noise");
+  }
+
+  const char* outcome() const {
+    if (!score || !score->is_clear()) return did_harm() ? "may have done harm" : "made no clear difference";
+    return did_harm() ? "did harm" : "helped";
   }
 
   Json values() const {
@@ -152,11 +157,13 @@ Table prediction_table(const std::vector<Pair>& pairs, const std::vector<std::ve
 void warn(const Pair& pair, const Lines& lines, bool names_harm, Strings& notes) {
   for (const Line& line : std::span(lines).subspan(1)) {
     if (const std::optional<Score>& score = line.score; names_harm && score && line.did_harm())
-      notes.push_back(sformat("{} did harm from {}: {}.", line.method, pair.name(), score->against(source_only)));
-    if (line.largest > 0.5 && line.largest > 1.5 * lines.front().largest) {
-      notes.push_back(sformat(
-          "{} may have collapsed from {}: it puts {} of the images in one class, against {} for {}. Lower --strength.",
-          line.method, pair.name(), percent(line.largest, 0), percent(lines.front().largest, 0), source_only));
+      notes.push_back(
+          sformat("{} {} from {}: {}.", line.method, line.outcome(), pair.name(), score->against(source_only)));
+    if (line.largest > std::clamp(1.5 * lines.front().largest, 0.5, 0.95)) {
+      notes.push_back(
+          sformat("{} may have collapsed from {}: it puts {} of the images in one class, against {} for {}. Lower "
+                  "--strength or --lr.",
+                  line.method, pair.name(), percent(line.largest, 0), percent(lines.front().largest, 0), source_only));
     }
   }
 }
@@ -175,13 +182,9 @@ void conclude(const Lines& means, Result& result) {
     result.highlights.push_back({line.method, accuracy,
                                  adapts ? sformat("{:+.1f} points: {}", 100 * score->gain.value, line.effect())
                                         : "95% interval " + score->accuracy.range()});
-    sentences.push_back(!adapts
-                            ? sformat("Trained on the source alone, the model is {} accurate on the target.", accuracy)
-                            : sformat("{} {}: {}, {}.", line.method,
-                                      line.did_harm()     ? "did harm"
-                                      : score->is_clear() ? "helped"
-                                                          : "made no clear difference",
-                                      accuracy, score->against(source_only)));
+    sentences.push_back(
+        !adapts ? sformat("Trained on the source alone, the model is {} accurate on the target.", accuracy)
+                : sformat("{} {}: {}, {}.", line.method, line.outcome(), accuracy, score->against(source_only)));
   }
   result.verdict = joined(sentences, " ");
 }
@@ -209,8 +212,10 @@ void report(const std::vector<Pair>& pairs, const std::vector<std::vector<Outcom
   result.values.update(values_of(means, is_one ? outcomes.front() : std::vector<Outcome>()));
   result.values["pairs"] = by_pair;
   conclude(means, result);
-  if (const std::string& saved = outcomes.front()[1].checkpoint; is_one && !saved.empty())
-    result.verdict += sformat(" The model of {} is in {}.", means[1].method, saved);
+  if (const std::string& saved = outcomes.front()[1].checkpoint; !saved.empty()) {
+    result.verdict +=
+        sformat(" The model of {}{} is in {}.", means[1].method, is_one ? "" : " from " + pairs.front().name(), saved);
+  }
 
   LineChart losses = {"loss", "Training loss",
                       sformat("Of the first seed, from {}. Each method adds terms of its own.", pairs.front().name()),

@@ -104,7 +104,8 @@ class Runner {
   ops::Precision precision_;
 };
 
-std::vector<Run> plan(const AdaptOptions& options, std::span<const Pair> pairs, const fs::path& out) {
+std::vector<Run> plan(const AdaptOptions& options, std::span<const Pair> pairs, const Context& context) {
+  const fs::path& out = context.out;
   std::vector<Run> runs;
   const auto add = [&](std::span<const Pair> served, const std::string& method) {
     const Pair& pair = served.front();
@@ -114,7 +115,8 @@ std::vector<Run> plan(const AdaptOptions& options, std::span<const Pair> pairs, 
     for (int64_t repeat = 0; repeat < options.seeds; ++repeat) {
       const bool is_main = options.domains.empty() && method == options.methods.front() && repeat == 0;
       runs.push_back(
-          {served, method, repeat, out.empty() || is_main ? out : folder / sformat("{}-{}", method, repeat + 1)});
+          {served, method, repeat,
+           out.empty() || is_main ? out : folder / sformat("{}-seed-{}", method, context.runtime.seed + repeat)});
     }
   };
   for (size_t i = 0; i < pairs.size(); ++i) {
@@ -132,7 +134,7 @@ std::vector<std::vector<Outcome>> run_all(const AdaptOptions& options, const std
                                           const Checkpoint& checkpoint, const NativeModel& model,
                                           const Context& context) {
   const Runner runner(options, checkpoint, model, *pairs.front().source.data, context);
-  const std::vector<Run> runs = plan(options, pairs, context.out);
+  const std::vector<Run> runs = plan(options, pairs, context);
   for (const Run& run : runs) {
     if (context.runtime.ranks.agreed(!run.folder.empty() && fs::exists(run.folder)).get<bool>()) runner.check(run);
   }

@@ -17,7 +17,7 @@ std::optional<Lack> lack_of(const Needs& needs, const Means& means) {
   if (reads_maps && !means.maps) return Lack{"the model has no layer of maps or tokens", "leave it out"};
   if (needs.text && !means.text)
     return Lack{"it needs CLIP, with the names of the classes as its head",
-                "give CLIP as MODEL, and images of named classes"};
+                "give CLIP, or prompts other than CoCoOp's, and images of named classes"};
   if (needs.labels && !means.labels) return Lack{"it needs training images of two or more classes", "give those"};
   if ((needs.logits || needs.weights) && !means.logits)
     return Lack{"there is no head, and no classes to fit a probe to", "give training images of two or more classes"};

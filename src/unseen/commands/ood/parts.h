@@ -84,4 +84,10 @@ at::Tensor pictures_of(const Examples& set, const Indices& places, const Runtime
 /// The places of the `most` largest scores, largest first.
 Indices most_unusual(const std::vector<double>& scores, int64_t most);
 
+/// Whether the logits of two passes are of one head. CLIP's is made anew for the classes of each.
+inline bool has_same_prompts(const Json& origin, const Json& other) {
+  return std::ranges::all_of(std::array{"prompts", "prompted_classes"},
+                             [&](const char* key) { return origin.value(key, Json()) == other.value(key, Json()); });
+}
+
 }  // namespace unseen::ood

@@ -44,6 +44,9 @@ clip::ContextStart start_of(const ContextRun& run) {
   start.is_class_specific = is_coop && asked.class_specific;
   if (asked.context > 0) start.length = asked.context;
   if (is_random) return start;
+  if (asked.init.find("{}") != std::string::npos)
+    throw Error("--init", "it is no template, and {} would be learned as text",
+                "give the words alone, such as 'a photo of a'");
   start.phrase =
       run.towers.reader->tokenizer.encode(asked.init.empty() ? "a photo of a" : replaced(asked.init, "_", " "));
   if (start.phrase.empty() || (asked.context > 0 && asked.context != std::ssize(start.phrase))) {
@@ -152,7 +155,8 @@ Learned ContextRun::operator()(const Draw& draw, const fs::path& folder, const s
                       {"views", options.learning.views}};
   Json settings = learned.settings;
   if (!folder.empty()) {
-    settings.update({{"seed", runtime.seed},
+    settings.update({{"shots", options.shots},
+                     {"seed", runtime.seed},
                      {"precision", context.pass.precision},
                      {"digest_weights", model.digest(runtime)},
                      {"digest_names", sha256(dump_json(classes.names))},

@@ -171,9 +171,13 @@ Result report(const PromptOptions& options, const Task& task, const std::vector<
                    .notes = task.notes,
                    .values = values_of(headline, options, task),
                    .run = features.front().origin};
-  result.subject =
-      sformat("{} on {}: {}{}", short_path(options.inputs.model), short_path(options.inputs.data), options.protocol,
-              has_trained ? sformat(", {}, {}", counted(options.shots, "shot"), counted(options.seeds, "seed")) : "");
+  result.subject = sformat(
+      "{} on {}: {}{}", short_path(options.inputs.model), short_path(options.inputs.data), options.protocol,
+      has_trained
+          ? sformat(", {}, {}",
+                    counted(std::ranges::max(labels_of(task.draws.front().shots->catalog()).class_sizes()), "shot"),
+                    counted(options.seeds, "seed"))
+          : "");
   result.values.update({{"protocol", options.protocol}, {"templates", zero_shot.templates}});
   std::map<std::string, std::string> skipped = task.skipped;
   for (size_t i = 0; i < features.size(); ++i) {

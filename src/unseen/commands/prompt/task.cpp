@@ -50,6 +50,16 @@ SharedData shared_with(const SharedData& data, const Strings& others, bool share
   });
 }
 
+void drop(TestSet& set, const Strings& names, const char* what, Strings& notes) {
+  if (names.empty()) return;
+  const SharedData rest = shared_with(set.data, names, false);
+  if (!rest)
+    throw Error(set.data->catalog().source, sformat("all the images to test on are {}", what), "give other images");
+  set.data = rest;
+  notes.push_back(
+      sformat("{}: {} left out as {}: {}.", set.name, counted(std::ssize(names), "image"), what, listed(names, 3)));
+}
+
 /// `order` are the data's own names for the `classes`.
 TestSet test_set(const std::string& name, const SharedData& data, const Strings& order, const Classes& classes) {
   TestSet set = {name, of_classes(data, order), classes};
@@ -70,6 +80,10 @@ Task::Task(const PromptOptions& options, bool trains, const Context& context) {
   SharedData spare;
   SharedData test;
   if (trains) {
+    const Strings& split = options.inputs.data_options.split;
+    if (std::ranges::count(split, "train", split_kind) > 0 || split.size() > 1)
+      throw Error("--split", "it names the one split to test on, and the shots come from train",
+                  "give test or val, or leave it out");
     DividedData data = train_and_test(options.inputs, /*caps_training=*/false, context);
     notes = data.notes;
     for (const Skipped& lost : data.all->catalog().skipped) skipped[lost.name] = lost.reason;
@@ -120,18 +134,18 @@ void Task::draw(const SharedData& pool, const SharedData& spare, const PromptOpt
     any_seed.insert(rows.begin(), rows.end());
   }
   SharedData readable = rows_of(pool, {any_seed.begin(), any_seed.end()});
+  Strings digests;
+  Strings of_copies;
   if (!pool->catalog().inputs) {
     const Fingerprints prints(readable, context.pass.strict, context.runtime);
     readable = prints.data;
+    digests = prints.digests;
     for (const Skipped& lost : readable->catalog().skipped) skipped[lost.name] = lost.reason;
     for (TestSet& set : sets) {
-      const std::string source = set.data->catalog().source;
-      const Strings copies = sure_copies({set.data, /*strict=*/false, context.runtime}, prints, context.runtime);
-      if (copies.empty()) continue;
-      notes.push_back(sformat("{}: {} left out as copies of training images: {}.", set.name,
-                              counted(std::ssize(copies), "image"), listed(copies, 3)));
-      set.data = shared_with(set.data, copies, false);
-      if (!set.data) throw Error(source, "every image to test on is a copy of a training image", "give other images");
+      const Fingerprints tested(set.data, /*strict=*/false, context.runtime);
+      const Strings copies = sure_copies(tested, prints, context.runtime);
+      for (const std::string& name : copies) of_copies.push_back(tested.digests[tested.data->catalog().row_of(name)]);
+      drop(set, copies, "copies of training images", notes);
     }
   }
   const int64_t checks = std::min<int64_t>(options.shots, 4);
@@ -144,14 +158,36 @@ void Task::draw(const SharedData& pool, const SharedData& spare, const PromptOpt
                   "mend those files");
     }
     const SharedData others = spare ? spare : shared_with(pool, wanted->catalog().names, false);
-    draws.push_back({shots, others ? drawn(others, checks, seed) : nullptr});
+    Draw& added = draws.emplace_back(Draw{shots, others ? drawn(others, checks, seed) : nullptr, of_copies});
+    if (digests.empty()) continue;
+    for (const std::string& name : shots->catalog().names)
+      added.digests.push_back(digests[readable->catalog().row_of(name)]);
+    if (!added.validation || !contains(options.methods, "probe")) continue;
+    std::ranges::copy(Fingerprints(added.validation, /*strict=*/false, context.runtime).digests,
+                      std::back_inserter(added.digests));
   }
   const Indices sizes = histogram(pool->catalog().labels, std::ssize(classes.labels));
   const Indices short_of =
       indices_where(std::ssize(sizes), [&](int64_t label) { return sizes[label] < options.shots; });
   if (!short_of.empty()) {
-    notes.push_back(sformat("These classes have fewer than {} to train on: {}.", counted(options.shots, "image"),
+    notes.push_back(sformat("These classes have fewer than {} to train on, and as few as {}: {}.",
+                            counted(options.shots, "image"), std::ranges::min(sizes),
                             listed(gathered(pool->catalog().classes, short_of))));
+  }
+}
+
+void Task::leave_out(const Strings& digests, const Context& context) {
+  const std::set<std::string> known(digests.begin(), digests.end());
+  for (TestSet& set : sets) {
+    if (known.empty() || set.data->catalog().inputs) continue;
+    const Fingerprints prints(set.data, /*strict=*/false, context.runtime);
+    const Catalog& catalog = prints.data->catalog();
+    const Indices groups = labels_of(catalog).groups;
+    const Indices used = gathered(
+        groups, indices_where(catalog.size(), [&](int64_t row) { return known.contains(prints.digests[row]); }));
+    const std::set<int64_t> barred(used.begin(), used.end());
+    const Indices rows = indices_where(catalog.size(), [&](int64_t row) { return barred.contains(groups[row]); });
+    drop(set, gathered(catalog.names, rows), "those that the prompts were learned on", notes);
   }
 }
 

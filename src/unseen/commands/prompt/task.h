@@ -23,12 +23,16 @@ struct TestSet {
 struct Draw {
   SharedData shots;
   SharedData validation;  ///< Null if no image is left for it.
+  Strings digests;        ///< Of the pixels of all those, and of the copies that were found of them.
 };
 
 /// The images of one protocol. No image that is tested on is trained on, or is a copy of one that is.
 struct Task {
   /// Unless it `trains`, there are no draws, and every image of a set without splits is tested on.
   Task(const PromptOptions& options, bool trains, const Context& context);
+
+  /// Leaves the images with those digests, and the rest of their groups, out of every test.
+  void leave_out(const Strings& digests, const Context& context);
 
   /// A seed's images of the classes that are trained on, as the JSON that DATA may be.
   std::string split_file(const Draw& draw) const;

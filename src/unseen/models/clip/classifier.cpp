@@ -86,7 +86,9 @@ std::unique_ptr<NativeModel> classifier(const std::shared_ptr<Source>& source, M
     if (is_new || prompts.is_linear()) names = is_new ? new_classes : prompts.classes;
     parts.info.why_no_head = sformat("{} ({})", error.cause(), error.remedy());
   }
-  if (!names.empty()) add_head(*source, prompts, classes, names, parts);
+  if (names.size() == 1)
+    parts.info.why_no_head = "CLIP chooses among classes, and there is only one (--labels can name more)";
+  if (names.size() > 1) add_head(*source, prompts, classes, names, parts);
   parts.write = [source, info = parts.info, kind = prompts.method == "probe" ? "probe" : "linear"](
                     const NamedTensors& tensors) { return files_of(*source, info, kind, tensors); };
   return std::make_unique<NativeModel>(std::move(parts));

@@ -67,11 +67,8 @@ std::string Prompts::bytes() const {
   NamedTensors all = tensors;
   for (auto& [name, tensor] : all) tensor = tensor.detach().cpu();
   if (witness.defined()) all["witness"] = witness;
-  const Json about = {{"method", method},
-                      {"templates", templates},
-                      {"position", position},
-                      {"classes", classes},
-                      {"backbone", backbone}};
+  const Json about = {{"method", method},   {"templates", templates}, {"position", position},
+                      {"classes", classes}, {"shots", shots},         {"backbone", backbone}};
   return safetensors_bytes(
       {all, {{"format", format_name}, {"format_version", format_version}, {"about", dump_json(about)}}});
 }
@@ -96,6 +93,7 @@ std::optional<Prompts> find_prompts(const fs::path& path) {
     about.at("position").get_to(prompts.position);
     about.at("classes").get_to(prompts.classes);
     about.at("backbone").get_to(prompts.backbone);
+    prompts.shots = about.value("shots", Strings());
   } catch (const ParsedJson::exception&) {
     throw damaged_file(*file);
   }

@@ -16,8 +16,9 @@ struct Prompts {
   /// "ctx", which is [length, width] or [classes, length, width], and CoCoOp's "meta_net.*"; or "weight" and "bias".
   NamedTensors tensors;
   Strings classes;  ///< That it was learned on.
+  Strings shots;    ///< A digest of each image that it was learned on.
   std::string backbone;
-  at::Tensor witness;  ///< What that model makes of one sentence.
+  at::Tensor witness;  ///< Of that model; see Reader.
   fs::path file;       ///< That it was read from, if it was.
 
   bool is_linear() const { return method == "probe" || method == "linear"; }

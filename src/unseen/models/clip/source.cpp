@@ -29,7 +29,12 @@ std::shared_ptr<Reader> Source::reader() const {
                 "take both from the same checkpoint");
   }
   TextTower tower(weights(Tower::text), shape);
-  return std::make_shared<Reader>(Reader{std::move(tokenizer), std::move(tower)});
+  const Weights image = weights(Tower::image);
+  const int64_t width = shape.image.width;
+  const at::Tensor sums = shape.stages.empty()
+                              ? load_projection(image, shape, width)(at::empty({width}, at::kFloat).fill_(1))
+                              : image.get("attnpool.c_proj.weight", {shape.joint, width}).sum(1);
+  return std::make_shared<Reader>(Reader{std::move(tokenizer), std::move(tower), ops::unit_rows(sums)});
 }
 
 std::map<std::string, std::string> Source::small_files() const {

@@ -1,5 +1,6 @@
 #include "unseen/models/clip/text_head.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
 
 #include "unseen/core/format.h"
@@ -32,7 +33,7 @@ std::optional<std::map<std::string, Indices>> shapes_of(const Prompts& prompts, 
 at::Tensor Reader::witness() const {
   const c10::NoGradGuard unrecorded;
   const Sentence sentence = {tokenizer.start(), tokenizer.encode("a").front(), tokenizer.end()};
-  return tower(TextTower::prepare({sentence})).flatten().cpu();
+  return at::cat({tower(TextTower::prepare({sentence})).flatten().cpu(), image_mark});
 }
 
 void Reader::require_fit(const Prompts& prompts) const {
@@ -41,9 +42,9 @@ void Reader::require_fit(const Prompts& prompts) const {
   };
   const at::Tensor own = witness();
   if (prompts.witness.defined() &&
-      (prompts.witness.sizes() != own.sizes() || !(prompts.witness.dot(own).item<double>() > 0.9999)))
+      (prompts.witness.sizes() != own.sizes() || !((prompts.witness - own).norm().item<double>() < 2e-3)))
     throw foreign("it was learned with other weights than these");
-  auto shapes = shapes_of(prompts, tower.token_embeddings().size(1), own.size(0));
+  auto shapes = shapes_of(prompts, tower.token_embeddings().size(1), image_mark.size(0));
   if (!shapes || !contains(Strings{"end", "middle", "front"}, prompts.position)) throw damaged_file(prompts.file);
   if (keys_of(*shapes) != keys_of(prompts.tensors)) {
     throw Error(prompts.file,

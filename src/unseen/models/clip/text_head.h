@@ -11,8 +11,9 @@ namespace unseen::clip {
 struct Reader {
   Tokenizer tokenizer;
   TextTower tower;
+  at::Tensor image_mark;  ///< The sum of each output's weights in the image tower's last layer, at unit length.
 
-  /// The same for two readers only if they are of one model.
+  /// The same for two readers only if both towers of their models are.
   at::Tensor witness() const;
   /// Throws unless the prompts, which come from a file, have exactly the tensors that their method needs here.
   void require_fit(const Prompts& prompts) const;

@@ -61,7 +61,7 @@ Prompts new_prompts(const ContextStart& start, const Reader& reader, int64_t cla
   Prompts prompts = {.method = start.method, .position = start.position};
   prompts.tensors["ctx"] = trainable(context, table.device());
   if (start.method != "cocoop") return prompts;
-  const int64_t joint = reader.witness().size(0);
+  const int64_t joint = reader.image_mark.size(0);
   const auto add_layer = [&](const std::string& name, int64_t inputs, int64_t outputs) {
     const auto [weight, bias] = new_layer(inputs, outputs, random, table.device());
     prompts.tensors.insert({{name + ".weight", weight}, {name + ".bias", bias}});
