@@ -286,7 +286,9 @@ def test_learning_helps_and_a_run_that_hurts_or_diverges_is_named(clip, data, tm
         shutil.copytree(data / "train" / kind, tmp_path / "train" / wrong)
     misled = run("prompt", clip.folder, tmp_path, "--method", "probe", "--shots", 4)
     (zero_shot,), runs = (entry["sets"][0]["runs"] for entry in misled["methods"])
-    assert f"probe is worse than zero-shot in {sum(score < zero_shot for score in runs)} of 3 runs" in " ".join(misled["notes"])
+    assert f"probe is worse than zero-shot in {sum(score < zero_shot for score in runs)} of 3 runs" in " ".join(
+        misled["notes"]
+    )
     assert "diverged" in refusal(*learning, "--steps", 20, "--lr", 1e30)
 
 

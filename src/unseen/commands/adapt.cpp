@@ -46,7 +46,7 @@ class AdaptCommand final : public Command {
         require_trainable(options.training, model->info(), images->data->catalog());
     }
 
-    Result result = {.title = "Does training on the target's images, without labels, help there?"};
+    Result result = {.title = "Does adapting to the target help there?"};
     adapt::examine(pairs, *model, context, result);
     adapt::report(pairs, adapt::run_all(options, pairs, checkpoint, *model, context), context.runtime.seed, result);
     result.subject =

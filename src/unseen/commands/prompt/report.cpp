@@ -144,7 +144,7 @@ void conclude(const Line& line, const Line& zero_shot, const PromptOptions& opti
     result.highlights.push_back({sformat("{}: {}", line.entry.method, label), percent(own), beside});
     parts.push_back(sformat("{} {}{}", percent(own), where, learned ? sformat(" ({})", beside) : ""));
   };
-  for (size_t i = 0; i < (options.halves_classes() ? 2 : 1); ++i) {
+  for (size_t i = 0; i < (options.halves_classes() ? task.sets.size() : 1); ++i) {
     const std::string& name = task.sets[i].name;
     add(name, sformat("on the {} {}", name, options.halves_classes() ? "classes" : "images"),
         line.scores[i].accuracy.value, zero_shot.scores[i].accuracy.value);

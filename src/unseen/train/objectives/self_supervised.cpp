@@ -61,11 +61,11 @@ class Bank {
     at::Tensor clusters;
   };
 
-  void move_halfway(const at::Tensor& units, const Indices& rows) const {
+  void move_halfway(const at::Tensor& units, const Indices& drawn) const {
     // Of two writes to one row, either could win.
     const Indices firsts = indices_where(
-        std::ssize(rows), [&](int64_t i) { return std::ranges::find(rows, rows[i]) == rows.begin() + i; });
-    const at::Tensor places = to_tensor(gathered(rows, firsts)).to(units.device());
+        std::ssize(drawn), [&](int64_t i) { return std::ranges::find(drawn, drawn[i]) == drawn.begin() + i; });
+    const at::Tensor places = to_tensor(gathered(drawn, firsts)).to(units.device());
     const at::Tensor fresh = units.index_select(0, to_tensor(firsts).to(units.device()));
     rows_.index_copy_(0, places, ops::unit_rows(rows_.index_select(0, places) + fresh));
   }
