@@ -289,7 +289,7 @@ def test_learning_helps_and_a_run_that_hurts_or_diverges_is_named(clip, data, tm
     assert f"probe is worse than zero-shot in {sum(score < zero_shot for score in runs)} of 3 runs" in " ".join(
         misled["notes"]
     )
-    assert "diverged" in refusal(*learning, "--steps", 20, "--lr", 1e30)
+    assert "diverged" in refusal(*learning, "--steps", 20, "--lr", 1e18)
 
 
 def test_a_finished_run_is_reported_again_and_ranks_agree(clip, data, tmp_path):

@@ -48,8 +48,8 @@ def snapshot(hub, name):
 
 
 def write_shifts(home):
-    for folder in ("new-photos", "pacs/photo", "pacs/sketch", "pacs/art_painting"):
-        write_images(home / folder, dict.fromkeys(FLOWERS[:2], 4))
+    for width, folder in enumerate(("new-photos", "pacs/photo", "pacs/sketch", "pacs/art_painting"), 40):
+        write_images(home / folder, dict.fromkeys(FLOWERS[:2], 4), size=(width, 30))
     for photo in home.glob("photos/*/*"):
         (home / "masks" / photo.parent.name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.tri(30, 40, -5, bool)).save(home / "masks" / photo.parent.name / photo.name)
