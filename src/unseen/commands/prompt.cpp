@@ -21,6 +21,7 @@ class Job {
     // What MODEL has learned is tested like anything loaded, beside the zero-shot of its towers.
     std::optional<clip::Prompts> given = std::exchange(source_.prompts, std::nullopt);
     const bool is_given = !options_.load.empty() || (given && options_.methods.empty());
+    if (!is_given) given.reset();
     const Strings methods = is_given ? Strings() : methods_to_train();
     require_use_for_options(methods, is_given);
     const clip::Prompts zero_shot = clip::zero_shot(options_.inputs.model_options.templates);
@@ -28,7 +29,7 @@ class Job {
     Task task(options_, /*trains=*/!methods.empty(), context_);
     const Towers towers = load_towers();
     if (!options_.load.empty()) given = load(task, towers);
-    if (given && is_given) {
+    if (given) {
       require_fit(*given, task, towers);
       task.leave_out(given->shots, context_);
       if (given->shots.empty() && given->method != "zero-shot")
@@ -45,7 +46,7 @@ class Job {
     const Examiner examiner(task, towers, zero_shot, context_);
     std::vector<Entry> entries = {{"zero-shot"}};
     examiner.examine({zero_shot}, entries.back());
-    if (given && is_given) examiner.examine({*given}, entries.emplace_back(Entry{given->method}));
+    if (given) examiner.examine({*given}, entries.emplace_back(Entry{given->method}));
     for (const std::string& method : methods) {
       entries.push_back({method});
       for (int64_t repeat = 0; repeat < options_.seeds; ++repeat)
@@ -122,10 +123,9 @@ class Job {
     if (options_.learning.position != "end" && options_.learning.position != given.position)
       throw Error(given.file, sformat("it says that the name goes at the {}", given.position), "leave out --position");
     // A file of the authors' code does not name its classes, and has taken those of the first set.
-    if (const Strings known = options_.halves_classes() && given.method != "zero-shot"
-                                  ? among(task.sets[1].classes.labels, given.classes)
-                                  : Strings();
-        !known.empty()) {
+    const bool has_new_set = options_.halves_classes() && given.method != "zero-shot";
+    const Strings known = has_new_set ? among(task.sets[1].classes.labels, given.classes) : Strings();
+    if (!known.empty()) {
       throw Error(given.file, sformat("it was learned on {}, which this protocol would score as new", listed(known, 5)),
                   "give the DATA and the protocol that it was learned with");
     }

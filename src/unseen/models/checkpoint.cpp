@@ -110,14 +110,15 @@ Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSin
 
 Checkpoint::Description Checkpoint::read_description(const std::string& name, const ProgressSink& progress) {
   const std::shared_ptr<Repository> repository = open_repository(name, progress);
-  std::optional<fs::path> file = repository->find("config.json");
+  std::optional<Config> config;
+  if (const auto file = repository->find("config.json")) config.emplace(*file);
   // timm describes only the image tower of a CLIP.
-  if (!file || Config(*file).text("architecture").find("clip") != std::string::npos) {
-    if (const auto whole = repository->find("open_clip_config.json")) file = whole;
+  if (!config || config->text("architecture").find("clip") != std::string::npos) {
+    if (const auto whole = repository->find("open_clip_config.json")) config.emplace(*whole);
   }
-  if (!file)
+  if (!config)
     throw repository->missing("config.json", "give a folder written by save_pretrained; MODEL comes before DATA");
-  return {repository, Config(*file)};
+  return {repository, std::move(*config)};
 }
 
 Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const {
@@ -225,8 +226,8 @@ std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
                 .revision = is_bare_ ? "" : description_.repository->revision(),
                 .architecture = architecture_->title,
                 .recipe = recipe_,
-                .why_no_head = "the checkpoint has no classification head",
-                .mapped_files = std::vector<WatchedFile>(files_.begin(), files_.end())};
+                .why_no_head = "the checkpoint has no classification head"};
+  parts.info.mapped_files = std::vector<WatchedFile>(files_.begin(), files_.end());
   if (clip_) return clip::classifier(clip_, std::move(parts.info), options_, surgery.classes, surgery.named_classes);
   const Weights weights = read_weights(surgery);
   parts.backbone = load_backbone(*architecture_, Config(description_.config.file(), settings), weights, recipe_.input);

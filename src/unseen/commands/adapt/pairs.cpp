@@ -64,9 +64,12 @@ std::set<std::pair<int64_t, int64_t>> chosen_pairs(const Catalog& domains, const
     const Indices found = domains.find_classes(ends, "--pairs");
     pairs.emplace(found[0], found[1]);
   }
-  const int64_t count = typed.empty() ? std::ssize(domains.classes) : 0;
-  for (int64_t cell = 0; cell < count * count; ++cell) {
-    if (cell / count != cell % count) pairs.emplace(cell / count, cell % count);
+  if (!typed.empty()) return pairs;
+  const Indices all = first_indices(std::ssize(domains.classes));
+  for (const int64_t source : all) {
+    for (const int64_t target : all) {
+      if (source != target) pairs.emplace(source, target);
+    }
   }
   return pairs;
 }

@@ -4,7 +4,7 @@
 
 namespace unseen::adapt {
 
-/// Sets each method beside source-only. This is the one place where the target's labels are read.
+/// Sets each method beside source-only.
 void report(const std::vector<Pair>& pairs, const std::vector<std::vector<Outcome>>& outcomes, uint64_t first_seed,
             Result& result);
 

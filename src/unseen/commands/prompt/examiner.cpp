@@ -12,8 +12,13 @@ Indices places_in(const clip::Prompts& prompts, const Classes& classes) {
   for (const std::optional<ClassMatch>& match :
        find_matches({.classes = classes.labels}, head_classes(prompts.classes))) {
     const auto same = std::ranges::find(prompts.classes, classes.labels[places.size()]);
-    if (same == prompts.classes.end() && (!match || match->by == "number")) return {};
-    places.push_back(same != prompts.classes.end() || !match ? same - prompts.classes.begin() : match->output);
+    if (same != prompts.classes.end()) {
+      places.push_back(same - prompts.classes.begin());
+    } else if (match && match->by != "number") {
+      places.push_back(match->output);
+    } else {
+      return {};
+    }
   }
   return places;
 }
@@ -29,8 +34,9 @@ at::Tensor Examiner::logits(const clip::Prompts& prompts, size_t set) const {
   const at::Tensor& projections = features[set].layers.back().values;
   const at::Tensor embeddings = ops::unit_rows(projections);
   clip::Prompts own = prompts;
+  const Indices places = prompts.is_fixed() ? places_in(prompts, classes) : Indices();
   for (auto& [key, tensor] : own.tensors) {
-    if (prompts.is_fixed()) tensor = tensor.index_select(0, to_tensor(places_in(prompts, classes)).to(tensor.device()));
+    if (prompts.is_fixed()) tensor = tensor.index_select(0, to_tensor(places).to(tensor.device()));
     tensor = tensor.to(prompts.is_linear() ? c10::Device(c10::kCPU) : runtime_.device);
   }
   if (own.is_linear())
