@@ -174,9 +174,17 @@ TEST_P(FastPath, GradientsOfWeightsThatSuitTheKernel) {
   const at::Tensor x = at::randn({between(1, 3), in, between(5, 24), between(5, 24)});
   expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return conv(x); });
 
-  const at::Tensor rows = at::randn({between(1, 700), in});
+  const at::Tensor rows = at::randn({between(1, 1400), in});
   const at::Tensor weight = at::randn({out, in}) / 8;
   expect_same_gradients({rows, weight}, [&] { return Linear({{weight}})(rows); });
+}
+
+TEST_P(FastPath, GradientsOfConvolutionsThatSuitWinograd) {
+  const int64_t in = between(16, 24);
+  const int64_t out = between(1, 20);
+  const Affine kernel = {at::randn({out, in, 3, 3}) / 8, at::randn({out})};
+  const at::Tensor x = at::randn({4, in, between(23, 27), between(23, 27)});
+  expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return Conv(kernel, {.padding = 1})(x); });
 }
 
 TEST_P(FastPath, DepthwiseConv) {

@@ -56,6 +56,23 @@ at::Tensor depthwise(const at::Tensor& x, const at::Tensor& filters, const at::T
   return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
 }
 
+/// The gradient of the input is a convolution of the same kind, with the filters turned round.
+at::Tensor by_winograd(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias) {
+  const auto slide = [](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
+    const c10::NoGradGuard unrecorded;
+    return as_map(Winograd({weights, offsets})(as_grid(map), {}));
+  };
+  const auto backward = [slide, learns_bias = needs_gradient(bias)](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor given = gradient.contiguous(at::MemoryFormat::ChannelsLast);
+    const auto [unused, of_filters, of_bias] = at::convolution_backward(
+        given, saved[0], saved[1], saved[1].size(0), /*stride=*/1, /*padding=*/1, /*dilation=*/1, /*transposed=*/false,
+        /*output_padding=*/0, /*groups=*/1, {false, true, learns_bias});
+    return Tensors{needs_gradient(saved[0]) ? slide(given, saved[1].transpose(0, 1).flip({2, 3}), {}) : at::Tensor(),
+                   of_filters, of_bias};
+  };
+  return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
+}
+
 at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias,
                     const ConvGeometry& geometry) {
   const auto lay_out = [&](const at::Tensor& weights) {
@@ -89,6 +106,10 @@ at::Tensor convolve(const at::Tensor& x, const at::Tensor& filters, const at::Te
   const bool is_depthwise = groups == x.size(1) && filters.sizes() == at::IntArrayRef({groups, 1, side, side});
   if (has_kernels(x) && is_depthwise && side <= 7 && side == 2 * padding + 1 && stride == 1 && dilation == 1)
     return depthwise(x, filters, bias);
+  // The filters are transformed anew at each step, which takes as long as convolving several hundred positions.
+  if (has_kernels(x) && needs_gradient(filters) && x.scalar_type() == at::kFloat && x.numel() / x.size(1) >= 2000 &&
+      Winograd::suits(filters.sizes(), geometry, x.sizes()))
+    return by_winograd(x, filters, bias);
   return ordinary(x, filters, bias, geometry);
 }
 

@@ -10,6 +10,7 @@
 #include "unseen/ops/kernels/rows.h"
 #include "unseen/ops/slices.h"
 #include "unseen/ops/training.h"
+#include "unseen/ops/transpose.h"
 #include "unseen/ops/weight_gradient.h"
 
 namespace unseen::ops {
@@ -28,26 +29,6 @@ void for_images(int64_t first, int64_t length, int64_t rows, const at::Tensor& s
   for_blocks(first, length, rows / survivors.numel(), [&](int64_t image, int64_t start, int64_t count) {
     work(start, count, elements<float>(survivors)[image]);
   });
-}
-
-/// LibTorch transposes a whole matrix on one thread, but these bands of it go to all.
-at::Tensor transposed(const at::Tensor& matrix) {
-  constexpr int64_t band = 32;
-  const int64_t rows = matrix.size(0);
-  const int64_t columns = matrix.size(1);
-  at::Tensor result = matrix.new_empty({columns, rows});
-  buffer_of(matrix).visit([&]<class T>(T* from) {
-    T* to = static_cast<T*>(result.data_ptr());
-    for_slices((rows + band - 1) / band, [=](int64_t first_band, int64_t bands) {
-      for (int64_t first = first_band * band; first < (first_band + bands) * band; first += band) {
-        const int64_t end = std::min(first + band, rows);
-        for (int64_t column = 0; column < columns; ++column) {
-          for (int64_t row = first; row < end; ++row) to[column * rows + row] = from[row * columns + column];
-        }
-      }
-    });
-  });
-  return result;
 }
 
 }  // namespace

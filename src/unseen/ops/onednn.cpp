@@ -1,7 +1,6 @@
 #include "unseen/ops/onednn.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/mkldnn_linear_backward_weights.h>
 
 namespace unseen::ops::onednn {
 namespace {
@@ -74,11 +73,6 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& packed, const at::Tenso
   const PostOp post = post_op(activation);
   return activate(call(op, {x.contiguous(), packed, or_none(bias), post.name, no_scalars(), post.algorithm}).toTensor(),
                   post.unfused);
-}
-
-at::Tensor linear_weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
-  const at::Tensor shape = at::empty({dy.size(1), x.size(1)}, at::kFloat);
-  return std::get<0>(at::mkldnn_linear_backward_weights(dy.to_mkldnn(), x.to_mkldnn(), shape, /*bias_defined=*/false));
 }
 
 at::Tensor pack_conv(const at::Tensor& weight, const ConvGeometry& geometry, at::IntArrayRef input_shape) {

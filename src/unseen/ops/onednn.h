@@ -33,9 +33,6 @@ at::Tensor pack_linear(const at::Tensor& weight, int64_t rows);
 /// `bias` may be undefined.
 at::Tensor linear(const at::Tensor& x, const at::Tensor& packed, const at::Tensor& bias, Activation activation);
 
-/// dy' x, for [rows, out] and [rows, in].
-at::Tensor linear_weight_gradient(const at::Tensor& dy, const at::Tensor& x);
-
 at::Tensor pack_conv(const at::Tensor& weight, const ConvGeometry& geometry, at::IntArrayRef input_shape);
 /// activation(conv(x) + residual), channels last. `residual` may be undefined; otherwise it is overwritten.
 at::Tensor conv(const at::Tensor& x, const at::Tensor& packed, const at::Tensor& bias, const ConvGeometry& geometry,

@@ -1,9 +1,10 @@
 #include "unseen/ops/weight_gradient.h"
 
 #include "unseen/ops/kernels/weight_gradient.h"
-#include "unseen/ops/onednn.h"
 #include "unseen/ops/pool.h"
+#include "unseen/ops/product.h"
 #include "unseen/ops/slices.h"
+#include "unseen/ops/transpose.h"
 
 namespace unseen::ops {
 
@@ -15,8 +16,15 @@ bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights) {
 }
 
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
-  // LibTorch gives bf16 products to oneDNN, but fp32 ones to a BLAS that may be half as fast.
-  if (x.scalar_type() == at::kFloat && onednn::available()) return onednn::linear_weight_gradient(dy, x);
+  if (x.scalar_type() == at::kFloat) {
+    constexpr int64_t run = 600;  // Rows whose copies stay in the caches.
+    at::Tensor sum;
+    for (int64_t first = 0; first < x.size(0); first += run) {
+      sum = Product({x.slice(0, first, first + run).t()}, Operand::fp32)(transposed(dy.slice(0, first, first + run)),
+                                                                         {.residual = sum, .overwrites = true});
+    }
+    return sum;
+  }
   if (!suits_kernel(x, {dy.size(1), x.size(1)})) return dy.t().mm(x);
   const auto as_column = [](const at::Tensor& rows) { return as_map(rows.view({1, rows.size(0), 1, -1})); };
   return filter_gradient(as_column(dy), as_column(x), 1, {}).flatten(1);
