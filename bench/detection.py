@@ -88,8 +88,8 @@ def ood_features(settings: Settings) -> None:
 def ood_memory(settings: Settings) -> None:
     columns = "Training rows | Detectors | Seconds | Peak GB | Of which the mapped file"
     table = Table(settings.page, "ood_memory", describe_machine(), columns)
-    names = [entry["name"] for entry in measure([UNSEEN, "list", "--json"]).result["detectors"]]
-    needs_more = ("knn", "relation", "sem", "sem-style", "gram", "odin", "mdsens", "rankfeat", "patchcore")
+    names = [entry["name"] for entry in measure([UNSEEN, "list", "--json"]).result["detectors"] if not entry["trains"]]
+    needs_more = ("mcm", "knn", "relation", "sem", "sem-style", "gram", "odin", "mdsens", "rankfeat", "patchcore")
     names = [name for name in names if name not in needs_more and not name.startswith("adascale")]
     for rows in settings.sizes(1_000_000):
         sets = saved_sets(settings, rows, 100, 768, 2000)

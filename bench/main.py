@@ -23,12 +23,13 @@ from ranks import ranks
 from saved_features import indices, kmeans
 from settings import Settings
 from shifts import bootstrap, corruptions, sweep, tsne
+from trained_detectors import trained
 from training_step import training
 from whole_jobs import gpu, int8, layers
 
 RUNS = (
     *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
-    *(ood, ood_features, ood_memory, patchcore, python, training, adaptation, prompts, ranks, gpu),
+    *(ood, ood_features, ood_memory, patchcore, trained, python, training, adaptation, prompts, ranks, gpu),
 )
 TABLES = {run.__name__: run for run in RUNS}
 

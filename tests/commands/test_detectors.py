@@ -12,6 +12,7 @@ from ood_oracles import FROM_FEATURES, Case, assert_close, linear, saved, scores
 from oracles import open_rgb
 from pytorch_ood import detector as od
 from support import read_tensors, run, save_resnet, write_images
+from trained_oracles import TRAINED
 
 PUBLISHED = ["microsoft/resnet-50", "google/vit-base-patch16-224"]
 ANIMALS = {"bear": "brown bear", "beaver": "beaver", "bee": "bee", "camel": "Arabian camel"}
@@ -216,7 +217,7 @@ def test_a_saved_detector_gives_the_same_scores_in_any_company(name, zoo, tmp_pa
 
 def test_every_detector_has_an_oracle():
     listed = {entry["name"] for entry in run("list")["detectors"]}
-    assert listed == {*FROM_FEATURES, *FROM_IMAGES, "sem", "sem-style", "patchcore", "mcm"}
+    assert listed == {*FROM_FEATURES, *FROM_IMAGES, "sem", "sem-style", "patchcore", "mcm", *TRAINED}
 
 
 def clusters(root, width, rows, scale=1.0):

@@ -56,6 +56,7 @@ def test_the_gradients_of_one_step_in_timm(architecture, data, features, tmp_pat
         ("swin", "adamw", "cosine"),
         ("resnet", "adamw", "constant"),
         ("convnext", "sgd", "linear"),
+        ("vit", "nesterov", "drops"),
     ],
 )
 def test_twenty_steps_follow_pytorch(case, optimizer, schedule, data, tmp_path):
@@ -69,16 +70,21 @@ def test_twenty_steps_follow_pytorch(case, optimizer, schedule, data, tmp_path):
         *options,
         "--optimizer",
         optimizer,
-        "--schedule",
-        schedule,
+        *(("--schedule", "constant", "--drops", "0.5,0.75") if schedule == "drops" else ("--schedule", schedule)),
         "--out",
         tmp_path,
     )
     layers = [m.weight for m in model.modules() if isinstance(m, torch.nn.Linear | torch.nn.Conv2d)]
     others = [p for p in model.parameters() if all(p is not weight for weight in layers)]
     groups = [{"params": layers, "weight_decay": 0.1}, {"params": others, "weight_decay": 0}]
-    theirs = torch.optim.AdamW(groups, 1e-3) if optimizer == "adamw" else torch.optim.SGD(groups, 1e-3, momentum=0.9)
-    rates = transformers.get_scheduler(schedule.replace("constant", "constant_with_warmup"), theirs, 4, 20)
+    if optimizer == "adamw":
+        theirs = torch.optim.AdamW(groups, 1e-3)
+    else:
+        theirs = torch.optim.SGD(groups, 1e-3, momentum=0.9, nesterov=optimizer == "nesterov")
+    if schedule == "drops":
+        rates = torch.optim.lr_scheduler.LambdaLR(theirs, lambda done: [min(done / 4, 1), 1, 0.2, 0.04][done // 5 % 4])
+    else:
+        rates = transformers.get_scheduler(schedule.replace("constant", "constant_with_warmup"), theirs, 4, 20)
     losses = []
     for _ in range(20):
         losses.append(backward(model, pixels))

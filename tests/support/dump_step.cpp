@@ -1,11 +1,13 @@
 // Lets the Python tests compare what no command shows with transformers and PyTorch.
-// Usage: dump_step WHAT MODEL IN.safetensors OUT.safetensors DEVICE   WHAT is "tokens", "prompts" or a method of
-// `adapt`.
+// Usage: dump_step WHAT MODEL IN.safetensors OUT.safetensors DEVICE   WHAT is "tokens", "prompts", a method of
+// `adapt`, or a detector that trains.
 #include <ATen/ops/cross_entropy_loss.h>
 
 #include <iostream>
 
 #include "unseen/core/device.h"
+#include "unseen/detectors/trained/lesson.h"
+#include "unseen/detectors/trained/pupil.h"
 #include "unseen/models/checkpoint.h"
 #include "unseen/models/clip/source.h"
 #include "unseen/ops/training.h"
@@ -72,6 +74,57 @@ NamedTensors adaptation_step(const std::string& method, const std::string& name,
   return output;
 }
 
+ood::Examples examples_in(const std::string& folder, const Model& model, const Runtime& runtime) {
+  const SharedData data = open_dataset(folder, {}, 0);
+  const Features features =
+      run_pass(model, *data, {pooled_layers(model.info(), {})}, {.precision = "fp32", .no_cache = true}, runtime);
+  return {std::make_shared<Features>(features), data, first_indices(data->catalog().size()), data->catalog().labels};
+}
+
+/// The first step, on the folders "train" and "others", with the `groups` of the classes.
+NamedTensors detector_step(const ood::Detector& detector, const std::string& name, const Safetensors& input,
+                           c10::Device device) {
+  const Runtime runtime = {.device = device};
+  const ood::Pupil pupil(Checkpoint(name, {}, {}), device);
+  NativeModel& model = pupil.model();
+  ood::Material material = {pupil.lens()};
+  material.train = examples_in(input.metadata.at("train"), model, runtime);
+  material.classes = material.train.data->catalog().classes;
+  ood::Course course(material, pupil.lens(), /*keeps_head=*/false, runtime);
+  if (input.metadata.contains("others")) course.others = examples_in(input.metadata.at("others"), model, runtime);
+  course.groups = to_vector<int64_t>(input.tensors.at("groups"));
+  ood::Entrant entrant = {&detector};
+  entrant.make_grid({course.train.size(), course.width(), course.class_count()},
+                    ood::parse_overrides({"udg.clusters=9"}), false);
+  course.setting = entrant.settings.front();
+  course.options.augment = {"crop"};
+  course.trains_norms = input.metadata.contains("trains_norms");
+
+  ood::Lesson lesson(detector, course);
+  if (lesson.trains_model()) model.make_trainable();
+  for (const auto& [key, tensor] : model.tensors())
+    tensor.requires_grad_(tensor.requires_grad() && lesson.trains(tensor));
+  lesson.begin_step(0);
+  NamedTensors output;
+  for (const auto& [key, tensor] : lesson.state()) output["before." + key] = tensor.detach().clone();
+  std::vector<Batch> batches;
+  for (Stream& stream : lesson.streams()) {
+    const std::string number = std::to_string(batches.size());
+    const Batch& batch =
+        batches.emplace_back(stream.draw(0, parse_integer(input.metadata.at("batch")).value_or(0), runtime));
+    output["rows." + number] = to_tensor(batch.rows);
+    if (!batch.tensors.empty()) output["pixels." + number] = batch.tensors.at("image");
+  }
+  for (const auto& [key, tensor] : lesson.step(batches).drawn) output["drawn." + key] = tensor;
+  const ops::TrainingScope training(0);
+  output["loss"] = lesson.loss(model, batches);
+  output["loss"].backward();
+  add_gradients(model.tensors(), output);
+  add_gradients(lesson.state(), output);
+  for (const auto& [key, tensor] : lesson.state()) output["after." + key] = tensor;
+  return output;
+}
+
 }  // namespace
 }  // namespace unseen
 
@@ -81,7 +134,9 @@ int main(int argc, char** argv) try {
   const std::string& what = arguments.at(0);
   const Safetensors input = read_safetensors(arguments.at(2));
   const c10::Device device = open_device(arguments.at(4), 0);
-  NamedTensors output = what == "tokens"    ? tokens(arguments[1], input)
+  const ood::Detector* detector = ood::find_detector(what);
+  NamedTensors output = detector != nullptr ? detector_step(*detector, arguments[1], input, device)
+                        : what == "tokens"  ? tokens(arguments[1], input)
                         : what == "prompts" ? prompt_step(arguments[1], input, device)
                                             : adaptation_step(what, arguments[1], input, device);
   for (auto& [name, tensor] : output) tensor = tensor.detach().cpu().contiguous();

@@ -35,6 +35,31 @@ TEST(Augmentation, AFlipIsTheImageOrItsMirror) {
   EXPECT_NEAR(mirrored, 100, 25);
 }
 
+TEST(Augmentation, AShiftMovesTheImageByUpToAnEighth) {
+  const at::Tensor image = at::empty({40, 60, 3}, at::kByte).zero_();
+  image[20][30] = 255;
+  std::set<int64_t> rows;
+  std::set<int64_t> columns;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const Indices place = to_vector<int64_t>(augment(image, {"shift"}, recipe, {seed, ""}).select(2, 0).nonzero());
+    ASSERT_EQ(place.size(), 2);
+    rows.insert(place[0]);
+    columns.insert(place[1]);
+  }
+  EXPECT_EQ((Indices{*rows.begin(), *rows.rbegin(), *columns.begin(), *columns.rbegin()}), (Indices{15, 25, 23, 37}));
+}
+
+TEST(Augmentation, JitterLeavesGreyGreyAndMakesAFifthOfTheRestSo) {
+  const at::Tensor image = Noise(1).load(0).tensors["image"];
+  const auto is_grey = [](const at::Tensor& x) { return (x.amax(2) - x.amin(2)).max().item<int>() <= 1; };
+  int greyed = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    EXPECT_TRUE(is_grey(augment(image.narrow(2, 0, 1).repeat({1, 1, 3}), {"jitter"}, recipe, {seed, ""})));
+    greyed += is_grey(augment(image, {"jitter"}, recipe, {seed, ""}));
+  }
+  EXPECT_NEAR(greyed, 40, 18);
+}
+
 TEST(Augmentation, RotationKeepsTheCentreAndWhitensTheCornersByUpToTenDegrees) {
   const at::Tensor black = at::empty({40, 60, 3}, at::kByte).zero_();
   double most = 0;

@@ -2,6 +2,7 @@
 #include "unseen/commands/anomaly/report.h"
 #include "unseen/commands/command.h"
 #include "unseen/commands/ood/threshold.h"
+#include "unseen/commands/ood/tutor.h"
 #include "unseen/core/format.h"
 #include "unseen/metrics/neighbours.h"
 #include "unseen/ops/distances.h"
@@ -29,8 +30,10 @@ class AnomalyCommand final : public Command {
   void describe(Fields& fields) override {
     fields
         .add("method", &method_,
-             "patchcore finds defects; the next four find novel images; outliers ranks one contaminated folder")
-        .one_of({"patchcore", "knn", "mds", "mahalanobis++", "residual", "outliers"});
+             "patchcore finds defects, as do the next four, which train; four more find novel images; outliers ranks "
+             "one folder")
+        .one_of({"patchcore", "deepsvdd", "kdad", "cutpaste", "draem", "knn", "mds", "mahalanobis++", "residual",
+                 "outliers"});
     fields.add("normal", &normal_,
                "The classes that are normal; by default good, normal or ok, or the only one in training");
     fields
@@ -43,6 +46,9 @@ class AnomalyCommand final : public Command {
     fields.add("coreset", &coreset_, "The share of the patches that patchcore keeps; by default 0.1").between(0, 1);
     fields.add("neighbours", &neighbours_, "For knn and outliers; by default, to suit the number of images")
         .between(0, 1000);
+    fields.add("textures", &textures_, "Images that draem stains the normal ones with; by default it generates noise")
+        .shown_as("DATA");
+    tutor_.describe(fields);
     threshold_.describe(fields);
     pooling_.describe_with_names(fields);
     fields.at("layers").help =
@@ -54,7 +60,8 @@ class AnomalyCommand final : public Command {
   }
 
   Result run(Context& context) const override {
-    refuse_idle_options();
+    refuse_idle_options(context.pass);
+    tutor_.settle(trains(), context.pass);
     Examiner examiner(context, inputs_.data_options, /*reads_features=*/false);
     Result result = method_ == "outliers" ? rank_folder(examiner, context) : fit_and_test(examiner, context);
     result.sections.push_back(examiner.skipped());
@@ -65,13 +72,21 @@ class AnomalyCommand final : public Command {
  private:
   bool has_patches() const { return method_ == "patchcore"; }
 
-  void refuse_idle_options() const {
+  bool finds_defects() const { return method_ != "outliers" && find_detector(method_)->needs.defects; }
+  bool trains() const { return finds_defects() && !has_patches(); }
+
+  void refuse_idle_options(const PassOptions& pass) const {
     const bool ranks = method_ == "outliers";
     const std::map<std::string, bool> is_idle = {
-        {"--masks", !has_patches() && !masks_.empty()},
+        {"--masks", !has_patches() && method_ != "draem" && !masks_.empty()},
+        {"--textures", method_ != "draem" && !textures_.empty()},
+        {"--layers", trains() && !pooling_.layers.empty()},
+        {"--freeze", method_ == "kdad" && !tutor_.training.freeze.empty()},
+        {"--train-norms", method_ == "kdad" && tutor_.train_norms},
+        {"--blocks", trains() && pooling_.blocks},
         {"--variant", !has_patches() && variant_ != "anomalib"},
         {"--coreset", !has_patches() && !std::isnan(coreset_)},
-        {"--pool", has_patches() && pooling_.pool != "auto"},
+        {"--pool", finds_defects() && pooling_.pool != "auto"},
         {"--neighbours", method_ != "knn" && !ranks && neighbours_ > 0},
         {"--test", ranks && !test_.empty()},
         {"--calibration", ranks && !threshold_.calibration.empty()},
@@ -82,14 +97,17 @@ class AnomalyCommand final : public Command {
                     "leave it out, or choose another method");
     }
     if (!has_patches() && pooling_.layers.size() > 1) throw Error("--layers", method_ + " reads one layer", "name one");
+    if (has_patches() && pass.precision == "bf16")
+      throw Error("--precision bf16", "patchcore runs in fp32", "leave the option out");
     threshold_.rate();
   }
 
-  /// A crop would hide the defects at the edge, so PatchCore sees the whole image unless the user says otherwise.
+  /// A crop would hide the defects at the edge, so those who seek them see the whole image unless the user says
+  /// otherwise.
   std::shared_ptr<Model> open_model(const Part& part, const Context& context) const {
     std::shared_ptr<Model> model = context.model(inputs_, *part.data);
     const ModelOptions& given = inputs_.model_options;
-    if (!has_patches() || !given.size.empty() || given.resize != "checkpoint" || part.catalog().inputs) return model;
+    if (!finds_defects() || !given.size.empty() || given.resize != "checkpoint" || part.catalog().inputs) return model;
     Recipe recipe = model->info().recipe;
     constexpr int64_t side = 256;
     if (folded(model->info().architecture).find("resnet") != std::string::npos && recipe.input == Size{224, 224})
@@ -206,6 +224,15 @@ class AnomalyCommand final : public Command {
     return overrides;
   }
 
+  Graduate teach(Entrant& entrant, const Material& material, Examiner& examiner, const Context& context) const {
+    Tutor tutor(tutor_, inputs_, *material.lens.model, *material.train.data, context);
+    const Examples textures =
+        textures_.empty() ? Examples() : examiner.examine(examiner.open("textures", textures_, Role::exposure));
+    tutor.plan(material, /*keeps_head=*/false).others = textures;
+    tutor.enrol(entrant, {}, /*searches=*/false);
+    return tutor.train(entrant);
+  }
+
   Result fit_and_test(Examiner& examiner, const Context& context) const {
     const Runtime& runtime = context.runtime;
     Part train = examiner.open("train", inputs_.data, Role::training);
@@ -224,18 +251,27 @@ class AnomalyCommand final : public Command {
     const std::shared_ptr<Model> model = open_model(train, context);
     Material material = {lens_of(*model)};
     std::vector<Entrant> entrants = {{find_detector(method_), material.lens.embedding}};
+    if (entrants.front().detector->needs.pictures && train.catalog().inputs)
+      throw Error("--method " + method_, "it needs the images themselves, not prepared tensors",
+                  "give the images, with no transform");
     examiner.prepare(*model, train,
-                     has_patches() ? std::nullopt : std::optional(request_for(entrants, material.lens, {})),
+                     finds_defects() ? std::nullopt : std::optional(request_for(entrants, material.lens, {})),
                      context.pass);
     material.train = examiner.examine(train);
     if (!has_patches() && material.train.size() < 2)
       throw Error(inputs_.data, "there are too few normal images to fit to", "give 50 or more");
-    entrants.front().make_grid(has_patches() ? Sizes{material.train.size()} : material.sizes(material.lens.embedding),
-                               overrides(), /*searches=*/false);
-    fit_all(entrants, material, runtime);
-    const auto score = [&](const Examples& set, const char* task, at::Tensor* grids = nullptr) {
+    std::optional<Graduate> graduate;
+    if (trains()) {
+      graduate = teach(entrants.front(), material, examiner, context);
+    } else {
+      entrants.front().make_grid(has_patches() ? Sizes{material.train.size()} : material.sizes(material.lens.embedding),
+                                 overrides(), /*searches=*/false);
+    }
+    const Lens& lens = graduate ? graduate->material.lens : material.lens;
+    fit_all(entrants, graduate ? graduate->material : material, runtime);
+    const auto score = [&](const Examples& set, const char* task, NamedTensors* extras = nullptr) {
       return set.size() == 0 ? std::vector<double>()
-                             : to_vector<double>(score_all(entrants, set, material.lens, runtime, task, grids).front());
+                             : to_vector<double>(score_all(entrants, set, lens, runtime, task, extras).front());
     };
     const Examples calibration = examiner.examine(held_out);
     SavedDetector saved = {entrants.front(),
@@ -245,25 +281,36 @@ class AnomalyCommand final : public Command {
                            threshold_.rate(),
                            examiner.origin()};
     Inspection inspection = {method_, test ? examiner.examine(*test) : Examples()};
-    at::Tensor grids;
-    inspection.scores = score(inspection.set, "Scoring the test images", &grids);
-    if (grids.defined()) inspection.maps.emplace(grids, model->info().recipe, saved.entrant.settings.front());
+    NamedTensors extras;
+    inspection.scores = score(inspection.set, "Scoring the test images", &extras);
+    if (extras.contains("maps"))
+      inspection.maps.emplace(extras["maps"], model->info().recipe, saved.entrant.settings.front());
     saved.entrant.scorer = entrants.front().scorer = nullptr;
     model->info().require_unchanged();
     saved.normal = normal;
     saved.fitted = train.keys;
     tie_to_model(saved, inputs_, material.train, context);
 
-    Result result = start_result(
-        examiner, sformat("{}, fitted to {}", has_patches() ? sformat("patchcore ({} variant)", variant_) : method_,
-                          counted(material.train.size(), "normal image")));
-    result.title = has_patches() ? "Where are the defects?" : "Which images are novel?";
+    const Json record = graduate ? graduate->record : Json();
+    Result result = start_result(examiner, sformat("{}, fitted to {}",
+                                                   has_patches() ? sformat("patchcore ({} variant)", variant_)
+                                                                 : name_with_variant(method_, record),
+                                                   counted(material.train.size(), "normal image")));
+    result.title = !finds_defects()                   ? "Which images are novel?"
+                   : has_patches() || inspection.maps ? "Where are the defects?"
+                                                      : "Which images have defects?";
     result.values.update({{"variant", has_patches() ? Json(variant_) : Json()},
-                          {"layers", material.lens.layers},
+                          {"layers", trains() ? Strings() : material.lens.layers},
                           {"setting", saved.entrant.settings.front()},
                           {"normal", normal},
+                          {"training", record},
                           {"training_images", material.train.size()}});
     result.values["calibration"] = calibration.size() > 0 ? calibration.features->catalog.names : Strings();
+    if (graduate) {
+      result.notes.push_back(sformat("{} of training took {}, and the loss went from {:.3g} to {:.3g}.",
+                                     counted(record["steps"], "step"), duration(record["seconds"]),
+                                     record["first_loss"].get<double>(), record["last_loss"].get<double>()));
+    }
     inspection.threshold = add_detector(saved, threshold_, context, result);
     result.verdict = context.out.empty()
                          ? "The detector is fitted; --out saves it."
@@ -302,6 +349,8 @@ class AnomalyCommand final : public Command {
   std::string variant_ = "anomalib";
   double coreset_ = NAN;
   int64_t neighbours_ = 0;
+  std::string textures_;
+  TutorOptions tutor_;
   ThresholdOptions threshold_;
   PoolOptions pooling_;
 };

@@ -3,6 +3,7 @@
 #include "unseen/commands/ood/threshold.h"
 #include "unseen/core/format.h"
 #include "unseen/data/listing.h"
+#include "unseen/detectors/trained/pupil.h"
 #include "unseen/features/precision_check.h"
 
 namespace unseen {
@@ -30,6 +31,7 @@ struct Judged {
   std::vector<double> scores;
   Indices outputs;  ///< That the head predicts, if there is one.
   std::optional<HeatMaps> maps;
+  std::vector<double> computed;  ///< The share of the network that ran, if it stops early.
 };
 
 std::vector<Block> most_unusual_pictures(const std::vector<Judged>& judged, double threshold, const Runtime& runtime) {
@@ -102,6 +104,13 @@ class DetectCommand final : public Command {
     if (normal_images < Calibration::images_needed(rate)) throw too_few_images(normal_images, rate);
 
     const std::shared_ptr<Model> model = features_.empty() ? open_model(saved, inputs.front().part, context) : nullptr;
+    std::optional<Pupil> pupil;
+    if (const Detector& detector = *saved.entrant.detector;
+        model && detector.training != nullptr && detector.runs_alone()) {
+      pupil.emplace(context.checkpoint(inputs_of(saved.model)), context.runtime.device);
+      pupil->restore(saved.entrant.state, detector_);
+      saved.lens = pupil->lens();
+    }
     if (model) prepare(saved, inputs.front().part, examiner, context);
     if (!model && !saved.entrant.detector->reads_only_features())
       throw Error("--features", sformat("{} needs the images themselves", saved.entrant.detector->name),
@@ -142,8 +151,7 @@ class DetectCommand final : public Command {
     return inputs;
   }
 
-  std::shared_ptr<Model> open_model(SavedDetector& saved, const Part& first, const Context& context) const {
-    const ModelTie& tie = saved.model;
+  Inputs inputs_of(const ModelTie& tie) const {
     if (model_.empty() && tie.name.empty())
       throw Error(detector_, "it was fitted with a torch module", "give that module, or its checkpoint, as --model");
     if (model_.empty() && fs::path(tie.name).is_absolute() && !fs::exists(tie.name))
@@ -153,6 +161,11 @@ class DetectCommand final : public Command {
       inputs.model_options = {.arch = tie.arch, .state_key = tie.state_key};
     if (!tie.labels.empty()) inputs.model_options.labels = dump_json(tie.labels);
     inputs.model_options.recipe = tie.recipe;
+    return inputs;
+  }
+
+  std::shared_ptr<Model> open_model(SavedDetector& saved, const Part& first, const Context& context) const {
+    const Inputs inputs = inputs_of(saved.model);
     require_same_preparation(saved, first);
     std::shared_ptr<Model> model = context.model(inputs, *first.data);
     saved.lens.model = model.get();
@@ -180,7 +193,9 @@ class DetectCommand final : public Command {
     const bool was_bf16 = saved.origin.value("precision", "") == "bf16";
     if (options.precision == "auto")
       options.precision = was_bf16 && offers_bf16(saved.lens.model->info().device) ? "bf16" : "fp32";
-    const bool has_pass = !saved.entrant.detector->needs.patches;
+    const bool has_pass = !saved.entrant.detector->runs_alone();
+    if (!has_pass && context.pass.precision == "bf16")
+      throw Error("--precision bf16", saved.entrant.detector->name + " scores in fp32", "leave the option out");
     examiner.prepare(*saved.lens.model, first,
                      has_pass ? std::optional(request_for({saved.entrant}, saved.lens, {})) : std::nullopt, options);
   }
@@ -194,10 +209,13 @@ class DetectCommand final : public Command {
                     sformat("its '{}' is not of width {}, as the detector's was", layer, width),
                     "give features of the same model");
     }
-    at::Tensor grids;
+    NamedTensors extras;
     judged.scores = to_vector<double>(
-        score_all(std::span(&saved.entrant, 1), judged.set, saved.lens, runtime, "Judging", &grids).front());
-    if (grids.defined()) judged.maps.emplace(grids, saved.lens.model->info().recipe, saved.entrant.settings.front());
+        score_all(std::span(&saved.entrant, 1), judged.set, saved.lens, runtime, "Judging", &extras).front());
+    if (extras.contains("maps"))
+      judged.maps.emplace(extras["maps"], saved.lens.model->info().recipe, saved.entrant.settings.front());
+    if (extras.contains("computed")) judged.computed = to_vector<double>(extras["computed"]);
+    if (extras.contains("classes")) judged.outputs = to_vector<int64_t>(extras["classes"]);
     if (saved.lens.head.size() > 0)
       judged.outputs = to_vector<int64_t>(
           Reader{judged.set, saved.lens}.map(runtime, "", [](const Rows& rows) { return rows.z.argmax(1); }));
@@ -223,6 +241,7 @@ class DetectCommand final : public Command {
                      {"p_value", "p-value", Style::real},
                      {"flagged", "flagged"}};
     if (!saved.classes.empty()) table.columns.push_back({"class", "likeliest class"});
+    if (!judged.front().computed.empty()) table.columns.push_back({"computed", "computed", Style::percent});
     std::vector<double> scores;
     for (const Judged& part : judged) {
       for (int64_t i = 0; i < part.set.size(); ++i) {
@@ -230,6 +249,7 @@ class DetectCommand final : public Command {
         table.rows.push_back(
             {{part.prefix + part.set.name(i)}, {score}, {saved.calibration.p_value(score)}, {score > threshold}});
         if (!saved.classes.empty()) table.rows.back().push_back({saved.classes[part.outputs[i]]});
+        if (!part.computed.empty()) table.rows.back().push_back({part.computed[i]});
         result.values["images"].push_back(table.record(table.rows.back()));
       }
     }
@@ -243,7 +263,7 @@ class DetectCommand final : public Command {
         {"Threshold", sformat("{:.4g}", threshold), "set on " + counted(saved.calibration.size(), "normal image")}};
     const std::string then = saved.origin.value("precision", "");
     const std::string now = result.run.value("precision", then);
-    if (now != then && !then.empty() && threshold_.calibration.empty())
+    if (now != then && !then.empty() && !saved.entrant.detector->runs_alone() && threshold_.calibration.empty())
       result.notes.push_back(sformat(
           "The threshold was set in {} and this run is in {}, which moves scores a little; --calibration sets it anew.",
           then, now));

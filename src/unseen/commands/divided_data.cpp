@@ -180,8 +180,9 @@ DividedData train_and_test(Inputs inputs, bool caps_training, const Context& con
 
 void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data) {
   model.require_fit(data);
-  if (data.inputs && contains(options.augment, "rotate"))
-    throw Error("--augment", "tensors that are normalised already cannot be rotated", "give the images themselves");
+  if (data.inputs && (contains(options.augment, "rotate") || contains(options.augment, "jitter")))
+    throw Error("--augment", "tensors that are normalised already cannot be rotated or recoloured",
+                "give the images themselves");
   if (!options.freeze.empty()) model.layer(options.freeze, "--freeze");
 }
 

@@ -39,13 +39,17 @@ class ListCommand final : public Command {
     Table grouped = {.reach = Reach::everywhere, .columns = {{"", "group"}, {"", "corruptions"}}};
     for (const auto& [group, names] : groups) grouped.rows.push_back({{group}, {joined(names, ", ")}});
     Table detectors = {.reach = Reach::everywhere,
-                       .columns = {{"", "detector"}, {"", "what it scores"}, {"", "parameters"}}};
+                       .columns = {{"", "detector"}, {"", "what it scores"}, {"", "trains"}, {"", "parameters"}}};
     for (const ood::Detector& detector : ood::detectors()) {
       const Strings parameters = ood::parameter_names(detector);
-      detectors.rows.push_back({{detector.name}, {detector.summary}, {joined(parameters, ", ")}});
+      detectors.rows.push_back({{detector.name},
+                                {detector.summary},
+                                {detector.training != nullptr ? "yes" : ""},
+                                {joined(parameters, ", ")}});
       result.values["detectors"].push_back({{"name", detector.name},
                                             {"meaning", detector.summary},
                                             {"paper", detector.paper},
+                                            {"trains", detector.training != nullptr},
                                             {"parameters", parameters}});
     }
     Table adapting = {.reach = Reach::everywhere, .columns = {{"", "adaptation"}, {"", "what it trains for"}}};

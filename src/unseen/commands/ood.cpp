@@ -1,4 +1,5 @@
 #include "unseen/commands/command.h"
+#include "unseen/commands/ood/class_groups.h"
 #include "unseen/commands/ood/classifier.h"
 #include "unseen/commands/ood/report.h"
 #include "unseen/core/format.h"
@@ -9,7 +10,7 @@ namespace ood {
 namespace {
 
 /// The options, checked for what needs no file, and with DATA as --train.
-OodOptions checked(OodOptions options) {
+OodOptions checked(OodOptions options, PassOptions& pass) {
   if (!options.inputs.data.empty() && !options.train.empty())
     throw Error("--train", "DATA means the same", "give one of the two");
   if (options.train.empty()) options.train = options.inputs.data;
@@ -23,6 +24,13 @@ OodOptions checked(OodOptions options) {
   if (Strings& classes = options.inputs.data_options.selection.classes; !classes.empty())
     classes.insert(classes.end(), options.unseen.begin(), options.unseen.end());
   options.threshold.rate();
+  const Lineup lineup(options.detectors);
+  if (!options.outliers.empty() && !lineup.any_needs(&Needs::exposure))
+    throw Error("--outliers", "none of these detectors trains on outliers",
+                "name oe, mcd or udg in --detectors; outliers to score are --near and --far");
+  if (!options.class_groups.empty() && !lineup.any_needs(&Needs::groups))
+    throw Error("--class-groups", "only mos uses them", "name it in --detectors");
+  options.tutor.settle(lineup.trains(), pass);
   return options;
 }
 
@@ -53,16 +61,21 @@ class Run {
                    .maps = has_images_ && !spatial_layers(material_.lens).empty(),
                    .logits = classifier.kind() != "none",
                    .text = classifier.kind() == "model" && !info.head_text.empty() && model_->head().weight.defined(),
-                   .labels = protocol_.train.classes().size() > 1};
+                   .labels = protocol_.train.classes().size() > 1,
+                   .exposure = !options_.outliers.empty(),
+                   .groups = !options_.class_groups.empty(),
+                   .pictures = !protocol_.train.catalog().inputs,
+                   .square = info.recipe.input.height == info.recipe.input.width};
     lineup_.narrow(means, examiner_.notes());
     for (const std::string& name : keys_of(overrides_)) {
       if (!contains(lineup_.chosen, find_detector(name)))
         throw Error("--settings", name + " is not among the detectors that run", "name it in --detectors");
     }
     if (!changed_options(options_.corruption).empty()) corrupt();
+    if (lineup_.any_needs(&Needs::groups)) groups_.emplace(options_.class_groups, protocol_.train.classes());
+    if (lineup_.trains()) tutor_.emplace(options_.tutor, options_.inputs, *model_, *protocol_.train.data, context_);
     if (has_images_) {
-      const auto reads_all = [](const Detector* detector) { return detector->needs.layers; };
-      const bool keeps_all = !options_.no_depth || std::ranges::any_of(lineup_.chosen, reads_all);
+      const bool keeps_all = !options_.no_depth || lineup_.any_needs(&Needs::layers);
       const Lens& lens = material_.lens;
       PassRequest request = request_for(entrants(), lens, keeps_all ? lens.layers : Strings{lens.embedding});
       request.logits = classifier.kind() == "model";
@@ -73,9 +86,10 @@ class Run {
     const Reader train = {material_.train, material_.lens, material_.lens.embedding};
     means.logits = material_.lens.head.size() > 0;
     means.weights = material_.lens.head.is_linear();
+    means.labels = material_.classes.size() > 1 && means.labels;
     means.positive = train.sample(1000, 0).h.min().item<double>() >= 0;
     lineup_.narrow(means, examiner_.notes());
-    compare();
+    compare(classifier);
     return report(classifier);
   }
 
@@ -197,22 +211,27 @@ class Run {
                 listed({missing.begin(), missing.end()}, 5)));
   }
 
-  void compare() {
-    found_.entrants = entrants();
-    found_.outcomes = compete(found_.entrants, material_, found_.choosing, found_.scored, overrides_, context_.runtime,
-                              examiner_.notes());
-    // The style alone is a check on the sets, and would flag every change of lighting.
-    found_.chosen = std::ranges::max(first_indices(std::ssize(found_.entrants)), {}, [&](int64_t i) {
-      return std::pair(found_.entrants[i].detector->name != "sem-style", found_.outcomes[i].validation_auroc);
-    });
-    for (int64_t i = 0; i < std::ssize(found_.entrants); ++i) {
-      if (i != found_.chosen) found_.entrants[i].state = {}, found_.entrants[i].scorer = nullptr;
+  void compare(const Classifier& classifier) {
+    std::vector<Entrant> untrained;
+    std::vector<Entrant> trained;
+    for (const Entrant& entrant : entrants())
+      (entrant.detector->training != nullptr ? trained : untrained).push_back(entrant);
+    if (tutor_) {
+      Course& course = tutor_->plan(material_, /*keeps_head=*/classifier.kind() == "model");
+      course.others = examiner_.examine(protocol_.exposure, /*only_screens=*/true);
+      if (course.classes.size() < material_.classes.size()) {
+        examiner_.notes().push_back(sformat(
+            "The detectors that train choose among {}, and the others among {}, so their accuracies do not compare.",
+            counted(course.class_count(), "class"), with_commas(std::ssize(material_.classes))));
+      }
+      if (groups_) course.groups = groups_->of(course, examiner_.notes());
+      for (Entrant& entrant : trained) tutor_->enrol(entrant, overrides_, /*searches=*/true);
     }
-    if (found_.calibration.size() > 0) {
-      found_.calibration_scores =
-          to_vector<double>(score_all(std::span(found_.entrants).subspan(found_.chosen, 1), found_.calibration,
-                                      material_.lens, context_.runtime, "Calibrating")
-                                .front());
+    found_.add(std::move(untrained), material_, overrides_, context_.runtime, examiner_.notes());
+    for (Entrant& entrant : trained) {
+      const Graduate graduate = tutor_->train(entrant);
+      found_.add({std::move(entrant)}, graduate.material, overrides_, context_.runtime, examiner_.notes());
+      found_.outcomes.back().training = graduate.record;
     }
     if (!options_.no_depth && material_.lens.layers.size() > 1)
       found_.depth = compare_layers(found_, material_, overrides_, context_.runtime);
@@ -262,6 +281,7 @@ class Run {
                           {"validation_images", material_.validation.size()}});
     add_ranking(found_, context_.runtime, result);
     add_chosen(found_, add_detector(saved, options_.threshold, context_, result), context_.runtime, result);
+    add_training(found_, result);
     add_depth(found_, result);
     add_left_out(lineup_, result);
     result.sections.push_back(examiner_.skipped());
@@ -278,13 +298,15 @@ class Run {
   Examiner examiner_;
   Protocol protocol_;
   Material material_;
+  std::optional<ClassGroups> groups_;
+  std::optional<Tutor> tutor_;
   Comparison found_;
 };
 
 class OodCommand final : public Command {
  public:
   void describe(Fields& fields) override { options_.describe(fields); }
-  Result run(Context& context) const override { return Run(checked(options_), context)(); }
+  Result run(Context& context) const override { return Run(checked(options_, context.pass), context)(); }
 
  private:
   OodOptions options_;
@@ -294,17 +316,9 @@ class OodCommand final : public Command {
 }  // namespace ood
 
 CommandInfo ood_command() {
-  Strings files = {"ranking.csv",
-                   "near.csv",
-                   "far.csv",
-                   "sets.csv",
-                   "flagged.csv",
-                   "layers.csv",
-                   "scores.csv",
-                   "skipped.csv",
-                   "charts/roc.svg",
-                   "charts/scores.svg",
-                   "charts/depth-near.svg",
+  Strings files = {"ranking.csv",         "near.csv",       "far.csv",           "sets.csv",
+                   "flagged.csv",         "training.csv",   "layers.csv",        "scores.csv",
+                   "skipped.csv",         "charts/roc.svg", "charts/scores.svg", "charts/depth-near.svg",
                    "charts/depth-far.svg"};
   files.insert(files.end(), ood::detector_files.begin(), ood::detector_files.end());
   return {.name = "ood",

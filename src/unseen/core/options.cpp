@@ -117,7 +117,7 @@ Json Fields::changed_from(const Fields& usual) const {
   Json changed = values();
   const Json defaults = usual.values();
   for (const auto& [name, value] : defaults.items()) {
-    if (changed[name] == value) changed.erase(name);
+    if (dump_json(changed[name]) == dump_json(value)) changed.erase(name);  // As text, where NaN is itself.
   }
   return changed;
 }

@@ -1,5 +1,7 @@
 #include "unseen/data/augmentation.h"
 
+#include <ATen/ops/constant_pad_nd.h>
+
 #include <cmath>
 #include <numbers>
 
@@ -57,17 +59,45 @@ at::Tensor rotated(const at::Tensor& pixels, double degrees) {
   return result;
 }
 
+/// By up to an eighth of each side, with black where the image ends.
+at::Tensor shifted(const at::Tensor& pixels, Random& random) {
+  const Size most = size_of(pixels) / Size{8, 8};
+  const int64_t down = random.below(2 * most.height + 1) - most.height;
+  const int64_t across = random.below(2 * most.width + 1) - most.width;
+  return at::constant_pad_nd(pixels, {0, 0, across, -across, down, -down});
+}
+
+/// SimCLR's strengths at a half (Chen et al. 2020). The hue is turned about the grey axis.
+at::Tensor jittered(const at::Tensor& pixels, Random& random) {
+  const at::Tensor luma = to_tensor<float>({0.299, 0.587, 0.114}).unsqueeze(1);
+  at::Tensor x = pixels.to(at::kFloat);
+  const auto stretch = [&](const at::Tensor& from) {
+    x = ((x - from) * (0.6 + 0.8 * random.uniform()) + from).clamp_(0, 255);
+  };
+  if (random.uniform() < 0.8) {
+    stretch(x.new_zeros({}));
+    stretch(x.matmul(luma).mean());
+    stretch(x.matmul(luma));
+    const double angle = 0.2 * std::numbers::pi * (2 * random.uniform() - 1);
+    x = x * std::cos(angle) + (x.roll(1, 2) - x.roll(-1, 2)) * (std::sin(angle) * std::numbers::inv_sqrt3) +
+        x.mean(2, /*keepdim=*/true) * (1 - std::cos(angle));
+  }
+  if (random.uniform() < 0.2) x = x.matmul(luma).expand_as(x);
+  return x.round().clamp_(0, 255).to(at::kByte);
+}
+
 }  // namespace
 
-Strings augmentation_names() { return {"none", "crop", "wide-crop", "flip", "rotate"}; }
+Strings augmentation_names() { return {"none", "crop", "wide-crop", "shift", "flip", "rotate", "jitter"}; }
 
 at::Tensor augment(const at::Tensor& pixels, const Strings& names, const Recipe& recipe, Random random) {
   const at::Tensor part = contains(names, "wide-crop") ? any_part(pixels, random) : at::Tensor();
   at::Tensor view = part.defined() ? resize(part, recipe.input, recipe.filter) : recipe.frame(pixels);
   if (contains(names, "crop")) view = resize(random_part(view, random), recipe.input, recipe.filter);
+  if (contains(names, "shift")) view = shifted(view, random);
   if (contains(names, "flip") && random.below(2) == 1) view = view.flip(1);
   if (contains(names, "rotate")) view = rotated(view, 20 * random.uniform() - 10);
-  return view;
+  return contains(names, "jitter") ? jittered(view, random) : view;
 }
 
 }  // namespace unseen

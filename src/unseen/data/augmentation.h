@@ -6,7 +6,7 @@
 
 namespace unseen {
 
-/// "none", "crop", "wide-crop", "flip" and "rotate".
+/// "none", "crop", "wide-crop", "shift", "flip", "rotate" and "jitter".
 Strings augmentation_names();
 
 /// A random view of an image, in place of `recipe.frame`. `names` say which changes to make; their order is fixed.

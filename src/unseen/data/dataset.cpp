@@ -6,6 +6,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/arrays.h"
+#include "unseen/formats/class_names.h"
 #include "unseen/formats/table.h"
 
 namespace unseen {
@@ -94,20 +95,7 @@ Strings keep_splits(Listing& listing, const std::string& source, const DataOptio
 bool rename_classes(Listing& listing, const fs::path& file, bool may_miss) {
   std::set<std::string> labels;
   for (const Entry& entry : listing.entries) labels.insert(entry.label);
-  std::map<std::string, std::string> by_folded;
-  for (const std::string& label : labels) by_folded[folded(label)] = label;
-  const auto names_a_class = [&](const Strings& cells) {
-    return cells.size() >= 2 && !cells[0].empty() && by_folded.contains(folded(cells[0]));
-  };
-  std::map<std::string, std::string> renamed;
-  for (const TextRow& row : read_table(file, {names_a_class}).rows) {
-    if (!names_a_class(row.cells)) continue;
-    const std::string& from = labels.contains(row.cells[0]) ? row.cells[0] : by_folded[folded(row.cells[0])];
-    if (row.cells.size() > 2 || renamed.emplace(from, row.cells[1]).first->second != row.cells[1]) {
-      throw Error(sformat("{}, line {}", file.string(), row.line), sformat("'{}' has more than one new name", from),
-                  "give each class one, in quotes if it holds a comma");
-    }
-  }
+  std::map<std::string, std::string> renamed = read_class_table(file, labels, "new name");
   if (renamed.empty()) {
     if (may_miss) return false;
     throw Error(file, "no row starts with a class of the data",

@@ -14,7 +14,8 @@ const std::vector<Detector>& detectors() {
     const std::vector<std::vector<Detector>> families = {
         logit_detectors(),     {openmax()},          shaping_detectors(),
         gaussian_detectors(),  subspace_detectors(), boundary_detectors(),
-        neighbour_detectors(), style_detectors(),    {odin(), mdsens(), gram(), rankfeat(), patchcore()}};
+        neighbour_detectors(), style_detectors(),    {odin(), mdsens(), gram(), rankfeat(), patchcore()},
+        trained_detectors()};
     std::vector<Detector> list;
     std::ranges::copy(std::views::join(families), std::back_inserter(list));
     return list;
@@ -24,8 +25,8 @@ const std::vector<Detector>& detectors() {
 
 const Detector* find_detector(const std::string& name) {
   static const std::map<std::string, std::string> other_names = {
-      {"energy", "ebo"}, {"maxlogit", "mls"},       {"mahalanobis", "mds"},      {"mds++", "mahalanobis++"},
-      {"ashb", "ash"},   {"adascalea", "adascale"}, {"temperature", "tempscale"}};
+      {"energy", "ebo"}, {"maxlogit", "mls"},       {"mahalanobis", "mds"},       {"mds++", "mahalanobis++"},
+      {"ashb", "ash"},   {"adascalea", "adascale"}, {"temperature", "tempscale"}, {"conf", "confbranch"}};
   const auto plain = [](const std::string& text) { return replaced(folded(text), " ", ""); };
   const std::string wanted = other_names.contains(plain(name)) ? other_names.at(plain(name)) : plain(name);
   const auto match = std::ranges::find(detectors(), wanted, [&](const Detector& known) { return plain(known.name); });

@@ -21,8 +21,13 @@ struct Needs {
   bool layers = false;  ///< All of them.
   bool style = false;
   bool gram = false;
-  bool images = false;   ///< It runs the network itself.
-  bool patches = false;  ///< It finds where an image is unusual, and serves `anomaly` alone.
+  bool images = false;    ///< It runs the network itself.
+  bool patches = false;   ///< It compares patches, and reads nothing of a pass.
+  bool defects = false;   ///< It serves `anomaly` alone.
+  bool exposure = false;  ///< Outliers to train on.
+  bool groups = false;    ///< Of classes.
+  bool pictures = false;  ///< Images that it can turn back into colours.
+  bool square = false;    ///< It turns the network's input by right angles.
 };
 
 /// A hyper-parameter. Values of the grid that are not possible are left out.
@@ -33,6 +38,7 @@ struct Parameter {
   double least = 0;
   double most = HUGE_VAL;
   bool is_whole = false;
+  bool is_for_training = false;  ///< So it has one value.
 };
 
 /// What decides which values are possible.
@@ -54,6 +60,7 @@ struct Fitting {
   const Runtime& runtime;
   const Strings& classes;  ///< The name of each label.
   Settings settings;       ///< The state must serve all of these.
+  const State& learned;    ///< What training gave, to which the fit adds.
   const Moments* moments = nullptr;
   mutable Strings notes;
 
@@ -64,6 +71,8 @@ struct Fitting {
 /// [rows, settings] in fp64, where larger is more unusual. Several threads may call it at once, and a row's score must
 /// not depend on the other rows.
 using Scorer = std::function<at::Tensor(const Rows&, const Settings&)>;
+
+struct Training;
 
 struct Detector {
   std::string name;
@@ -77,11 +86,16 @@ struct Detector {
   bool is_variant = false;  ///< Run only if it is asked for.
   /// Fitted in this order: the slow ones first, and last those that would wait for what another computes.
   int turn = 1;
+  const Training* training = nullptr;  ///< What comes before the fit; see trained/lesson.h.
 
   bool takes_one_pass() const { return !needs.images && !needs.gram; }
+  /// Whether it scores from the images alone, so that a pass would be wasted.
+  bool runs_alone() const { return needs.patches || (training != nullptr && needs.images); }
   bool reads_only_features() const { return !needs.style && !needs.gram && !needs.layers && !needs.images; }
   /// Whether it reads one layer and nothing else, which can then be any layer.
-  bool suits_any_layer() const { return reads_only_features() && !needs.logits && !needs.weights; }
+  bool suits_any_layer() const {
+    return reads_only_features() && !needs.logits && !needs.weights && training == nullptr;
+  }
 };
 
 const std::vector<Detector>& detectors();
@@ -110,6 +124,7 @@ std::vector<Detector> subspace_detectors();
 std::vector<Detector> boundary_detectors();
 std::vector<Detector> neighbour_detectors();
 std::vector<Detector> style_detectors();
+std::vector<Detector> trained_detectors();
 Detector openmax();
 Detector odin();
 Detector mdsens();

@@ -1,6 +1,7 @@
 #include "unseen/detectors/entrant.h"
 
 #include <ATen/ops/cat.h>
+#include <c10/util/accumulate.h>
 
 #include "unseen/core/format.h"
 #include "unseen/detectors/network.h"
@@ -14,7 +15,7 @@ bool is_possible(const Parameter& parameter, double value) {
 
 Reader reader_for(const Entrant& entrant, const Examples& set, const Lens& lens) {
   const Needs& needs = entrant.detector->needs;
-  return {set, lens, needs.patches ? "" : entrant.layer, needs.logits || needs.weights, needs.images};
+  return {set, lens, entrant.detector->runs_alone() ? "" : entrant.layer, needs.logits || needs.weights, needs.images};
 }
 
 }  // namespace
@@ -50,6 +51,11 @@ void Entrant::make_grid(const Sizes& sizes, const Overrides& overrides, bool sea
     if (!contains(grid, parameter.usual)) grid.push_back(parameter.usual);
     if (overrides.contains(detector->name) && overrides.at(detector->name).contains(parameter.name))
       grid = overrides.at(detector->name).at(parameter.name);
+    if (parameter.is_for_training && grid.size() > 1) {
+      throw Error("--settings",
+                  sformat("{}.{} decides what is trained, and so has one value", detector->name, parameter.name),
+                  "compare others in runs of their own");
+    }
     Settings wider;
     for (const double value : grid) {
       if (!is_possible(parameter, value)) {
@@ -104,11 +110,13 @@ Strings fit_all(std::vector<Entrant>& entrants, const Material& material, const 
                        material.lens,
                        runtime,
                        material.classes,
-                       entrant.settings};
+                       entrant.settings,
+                       entrant.state};
     for (const Examples& set : material.outliers) fitting.outliers.push_back(reader_for(entrant, set, material.lens));
     if (detector.needs.moments || detector.needs.unit_moments)
       fitting.moments = &moments.at({entrant.layer, detector.needs.unit_moments});
-    if (detector.fit != nullptr) entrant.state = detector.fit(fitting);
+    for (const auto& [name, tensor] : detector.fit != nullptr ? detector.fit(fitting) : State())
+      entrant.state[name] = tensor;
     entrant.scorer = detector.scorer(entrant.state, material.lens);
     notes[i] = fitting.notes;
   };
@@ -130,7 +138,7 @@ Strings fit_all(std::vector<Entrant>& entrants, const Material& material, const 
 }
 
 std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examples& set, const Lens& lens,
-                                  const Runtime& runtime, const std::string& task, at::Tensor* maps) {
+                                  const Runtime& runtime, const std::string& task, NamedTensors* extras) {
   std::map<std::pair<std::string, bool>, Indices> teams;  // Those that read alike share each block.
   for (int64_t i = 0; const Entrant& entrant : entrants)
     teams[{entrant.layer, entrant.detector->needs.images}].push_back(i++);
@@ -139,7 +147,7 @@ std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examp
     const Indices& team = entry.second;
     Reader reader = reader_for(entrants[team.front()], set, lens);
     for (const int64_t i : team) reader.with_logits |= reader_for(entrants[i], set, lens).with_logits;
-    Indices grid;
+    std::map<std::string, Indices> shapes;  // Of each extra, for one row.
     std::once_flag seen;
     const at::Tensor all = reader.map(
         runtime, task,
@@ -147,10 +155,12 @@ std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examp
           std::vector<at::Tensor> columns(team.size());
           std::ranges::transform(team, columns.begin(),
                                  [&](int64_t i) { return entrants[i].scorer(rows, entrants[i].settings); });
-          if (maps != nullptr && rows.maps.defined()) {
-            std::call_once(seen, [&] { grid = rows.maps.sizes().slice(1).vec(); });
-            columns.push_back(rows.maps.flatten(1).to(at::kDouble));
-          }
+          if (extras == nullptr) rows.extras.clear();
+          std::call_once(seen, [&] {
+            for (const auto& [name, extra] : rows.extras) shapes[name] = extra.sizes().slice(1).vec();
+          });
+          for (const auto& [name, extra] : rows.extras)
+            columns.push_back(extra.reshape({extra.size(0), -1}).to(at::kCPU, at::kDouble));
           return at::cat(columns, 1);
         },
         runtime.ranks);
@@ -163,7 +173,11 @@ std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examp
                   sformat("{} gives it a score that is not finite", entrants[i].detector->name),
                   "check the model's weights and preprocessing, or leave that detector out");
     }
-    if (!grid.empty()) *maps = all.slice(1, first).to(at::kFloat).unflatten(1, grid);
+    for (auto& [name, shape] : shapes) {
+      const int64_t width = c10::multiply_integers(shape);
+      shape.insert(shape.begin(), set.size());
+      (*extras)[name] = all.narrow(1, std::exchange(first, first + width), width).to(at::kFloat).reshape(shape);
+    }
   }
   return scores;
 }

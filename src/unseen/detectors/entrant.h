@@ -41,8 +41,8 @@ PassRequest request_for(const std::vector<Entrant>& entrants, const Lens& lens, 
 /// Gives each its state and its scorer. What several need is computed once. Returns their notes.
 Strings fit_all(std::vector<Entrant>& entrants, const Material& material, const Runtime& runtime);
 
-/// Each one's [rows, settings]. Throws if a score is not finite. If `maps` is given, it gets `Rows::maps`.
+/// Each one's [rows, settings]. Throws if a score is not finite. If `extras` is given, it gets `Rows::extras`.
 std::vector<at::Tensor> score_all(std::span<const Entrant> entrants, const Examples& set, const Lens& lens,
-                                  const Runtime& runtime, const std::string& task, at::Tensor* maps = nullptr);
+                                  const Runtime& runtime, const std::string& task, NamedTensors* extras = nullptr);
 
 }  // namespace unseen::ood

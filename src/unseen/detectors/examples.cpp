@@ -15,6 +15,11 @@ Indices block_of(int64_t index, int64_t length, int64_t total) {
   return places;
 }
 
+/// Small images go several at a time, so that each weight is read for more of them.
+int64_t images_at_once(const ModelInfo& model) {
+  return model.device.is_cpu() ? std::clamp<int64_t>(2'000'000'000 / std::max<int64_t>(model.cost, 1), 2, 8) : 8;
+}
+
 }  // namespace
 
 Head::Head(const ops::Affine& affine)
@@ -86,7 +91,7 @@ void Reader::for_each(const std::function<void(const Rows&)>& visit) const {
 
 at::Tensor Reader::map(const Runtime& runtime, const std::string& task,
                        const std::function<at::Tensor(const Rows&)>& compute, const Ranks& ranks) const {
-  const int64_t length = !with_images ? 126 : lens.model->info().device.is_cpu() ? 2 : 8;
+  const int64_t length = with_images ? images_at_once(lens.model->info()) : 126;
   const Ranks sharing = with_images && size() >= length * ranks.size() ? ranks : Ranks();  // Each gets a block.
   const Ranks::Share own = sharing.share(size(), length);
   Progress progress(task.empty() ? ProgressSink() : runtime.progress,

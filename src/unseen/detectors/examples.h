@@ -43,6 +43,9 @@ struct Examples {
 
   int64_t size() const { return std::ssize(rows); }
   const std::string& name(int64_t i) const { return features->catalog.names[rows[i]]; }
+  Examples subset(const Indices& places) const {
+    return {features, data, gathered(rows, places), labels.empty() ? labels : gathered(labels, places)};
+  }
   /// A layer of all rows, or the logits.
   const at::Tensor& column(const std::string& name) const;
 };
@@ -63,8 +66,9 @@ struct Rows {
   at::Tensor h;       ///< [rows, width] in fp32: the layer that the detector reads.
   at::Tensor z;       ///< [rows, outputs] in fp64, if there is a head.
   at::Tensor pixels;  ///< The network's input, for a detector with `Needs::images`.
-  /// Where a detector with `Needs::patches` leaves each image's scores by position, [rows, down, across].
-  mutable at::Tensor maps;
+  /// What else a scorer finds for each row: "maps" of scores by position, [rows, down, across]; "classes", if it has a
+  /// classifier of its own; and "computed", the share of the network that it ran.
+  mutable NamedTensors extras;
 
   at::Tensor column(const std::string& name) const;
   at::Tensor labels() const { return to_tensor(gathered(set.labels, places)); }

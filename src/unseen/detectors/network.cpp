@@ -1,12 +1,24 @@
 #include "unseen/detectors/network.h"
 
+#include "unseen/core/format.h"
 #include "unseen/features/pooling.h"
+#include "unseen/ops/pool.h"
 
 namespace unseen::ood {
 namespace {
 
 PooledLayer pooling_of(const Lens& lens, const std::string& layer) {
   return {lens.model->info().layer(layer, ""), lens.pool};
+}
+
+at::Tensor map_of(const at::Tensor& output, const LayerInfo& layer, Size input, c10::Device device) {
+  const at::Tensor positions = positions_of(output, layer).to(device, at::kFloat, false, /*copy=*/true);
+  const int64_t count = positions.size(1);
+  const int64_t down =
+      layer.layout == Layout::map ? output.size(2) : std::lround(std::sqrt(1.0 * count * input.height / input.width));
+  if (count % down != 0)
+    throw Error("--layers", sformat("the tokens of {} do not tile the image", layer.name), "name other layers");
+  return ops::as_map(positions, down);
 }
 
 }  // namespace
@@ -21,6 +33,17 @@ at::Tensor features_of(const Lens& lens, const at::Tensor& pixels, const std::st
   pooling.tap(taps, features, at::kCPU);
   lens.model->forward(pixels, taps);
   return features;
+}
+
+std::vector<at::Tensor> maps_of(const Lens& lens, const at::Tensor& pixels, const std::vector<LayerInfo>& layers,
+                                c10::Device device, Taps taps) {
+  std::vector<at::Tensor> maps(layers.size());
+  for (size_t i = 0; i < layers.size(); ++i) {
+    taps.want(layers[i].name,
+              [&, i](const at::Tensor& x) { maps[i] = map_of(x, layers[i], lens.model->info().recipe.input, device); });
+  }
+  lens.model->forward(pixels, taps);
+  return maps;
 }
 
 at::Tensor sign_of(const at::Tensor& gradient) { return (gradient >= 0).to(at::kFloat) * 2 - 1; }

@@ -11,6 +11,10 @@ at::Tensor pooled(const Lens& lens, const std::string& layer, const at::Tensor& 
 /// Those of some pixels, after any other `taps` have been served.
 at::Tensor features_of(const Lens& lens, const at::Tensor& pixels, const std::string& layer, Taps taps = {});
 
+/// Those layers as maps of their own, in fp32 on that device. Tokens are taken to tile the input.
+std::vector<at::Tensor> maps_of(const Lens& lens, const at::Tensor& pixels, const std::vector<LayerInfo>& layers,
+                                c10::Device device, Taps taps = {});
+
 /// -1 or 1, so that a gradient of zero still takes a step.
 at::Tensor sign_of(const at::Tensor& gradient);
 

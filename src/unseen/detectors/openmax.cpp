@@ -1,8 +1,6 @@
-// OpenMax (Bendale and Boult 2016), with Euclidean distances between logit vectors.
+#include "unseen/detectors/openmax.h"
 
 #include <ATen/ops/cat.h>
-
-#include "unseen/detectors/detector.h"
 
 namespace unseen::ood {
 namespace {
@@ -34,21 +32,40 @@ std::array<double, 2> fit_weibull(const std::multiset<double>& tail) {
   return {low, std::log(largest) + std::log(total / count) / low};
 }
 
-std::pair<at::Tensor, at::Tensor> correct_logits(const Rows& rows) {
-  const at::Tensor right = (rows.z.argmax(1) == rows.labels()).nonzero().squeeze(1);
-  return {rows.z.index_select(0, right), rows.labels().index_select(0, right)};
+State fit(const Fitting& fitting) {
+  return fit_tails(fitting, fitting.train, [](const Rows& rows) { return rows.z; });
 }
 
-State fit(const Fitting& fitting) {
-  const int64_t classes = fitting.lens.head.size();
-  const ClassMeans centres(fitting.train, classes, correct_logits);
+Scorer scorer(const State& state, const Lens& /*lens*/) {
+  return [state](const Rows& rows, const Settings& settings) {
+    return each(settings, [&](const Setting& setting) {
+      return open_logits(state, rows.z, static_cast<int64_t>(setting.at("alpha"))).softmax(1).select(1, 0);
+    });
+  };
+}
+
+std::vector<Parameter> parameters(const Sizes& sizes) {
+  const auto outputs = static_cast<double>(sizes.outputs);
+  return {{"alpha", std::min(3.0, outputs), {}, 1, outputs, /*is_whole=*/true}};
+}
+
+}  // namespace
+
+State fit_tails(const Fitting& fitting, const Reader& rows, const std::function<at::Tensor(const Rows&)>& vectors_of) {
+  const int64_t classes = std::ssize(fitting.classes);
+  const auto correct = [&](const Rows& block) {
+    const at::Tensor vectors = vectors_of(block);
+    const at::Tensor right = (vectors.slice(1, 0, classes).argmax(1) == block.labels()).nonzero().squeeze(1);
+    return std::pair(vectors.index_select(0, right), block.labels().index_select(0, right));
+  };
+  const ClassMeans centres(rows, classes, correct);
   fitting.note_empty(centres.counts,
                      "openmax counts as unknown the classes with no correctly classified training image");
   std::vector<std::multiset<double>> tails(classes);
-  fitting.train.for_each([&](const Rows& rows) {
-    const auto [z, labels] = correct_logits(rows);
+  rows.for_each([&](const Rows& block) {
+    const auto [vectors, labels] = correct(block);
     for (int64_t i = 0;
-         const double distance : to_vector<double>((z - centres.means.index_select(0, labels)).norm(2, 1))) {
+         const double distance : to_vector<double>((vectors - centres.means.index_select(0, labels)).norm(2, 1))) {
       std::multiset<double>& tail = tails[elements<int64_t>(labels)[i++]];
       tail.insert(distance);
       if (tail.size() > tail_size) tail.erase(tail.begin());
@@ -62,32 +79,21 @@ State fit(const Fitting& fitting) {
   return {{"centres", centres.means}, {"weibulls", to_tensor(weibulls).view({classes, 3})}};
 }
 
-Scorer scorer(const State& state, const Lens& /*lens*/) {
-  return [centres = state.at("centres"), weibulls = state.at("weibulls")](const Rows& rows, const Settings& settings) {
-    return each(settings, [&](const Setting& setting) {
-      const auto ranks = static_cast<int64_t>(setting.at("alpha"));
-      const auto [top, classes] = rows.z.topk(ranks, 1);
-      const at::Tensor lost = top.clone();
-      for (int64_t rank = 0; rank < ranks; ++rank) {
-        const auto of_class = [&, chosen = classes.select(1, rank)](const at::Tensor& x) {
-          return x.index_select(0, chosen);
-        };
-        const std::vector<at::Tensor> weibull = of_class(weibulls).unbind(1);
-        const at::Tensor moved = ((rows.z - of_class(centres)).norm(2, 1) - weibull[0] + shift).clamp_min(0);
-        const at::Tensor beyond = -(-(weibull[1] * (moved.log() - weibull[2])).exp()).expm1();
-        lost.select(1, rank).mul_(beyond * (1 - static_cast<double>(rank) / static_cast<double>(ranks)));
-      }
-      return at::cat({lost.sum(1, /*keepdim=*/true), rows.z.scatter_add(1, classes, -lost)}, 1).softmax(1).select(1, 0);
-    });
-  };
+at::Tensor open_logits(const State& tails, const at::Tensor& vectors, int64_t ranks) {
+  const at::Tensor z = vectors.slice(1, 0, tails.at("centres").size(0));
+  const auto [top, classes] = z.topk(ranks, 1);
+  const at::Tensor lost = top.clone();
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    const auto of_class = [&, chosen = classes.select(1, rank)](const char* name) {
+      return tails.at(name).index_select(0, chosen);
+    };
+    const std::vector<at::Tensor> weibull = of_class("weibulls").unbind(1);
+    const at::Tensor moved = ((vectors - of_class("centres")).norm(2, 1) - weibull[0] + shift).clamp_min(0);
+    const at::Tensor beyond = -(-(weibull[1] * (moved.log() - weibull[2])).exp()).expm1();
+    lost.select(1, rank).mul_(beyond * (1 - static_cast<double>(rank) / static_cast<double>(ranks)));
+  }
+  return at::cat({lost.sum(1, /*keepdim=*/true), z.scatter_add(1, classes, -lost)}, 1);
 }
-
-std::vector<Parameter> parameters(const Sizes& sizes) {
-  const auto outputs = static_cast<double>(sizes.outputs);
-  return {{"alpha", std::min(3.0, outputs), {}, 1, outputs, /*is_whole=*/true}};
-}
-
-}  // namespace
 
 Detector openmax() {
   return {"openmax",

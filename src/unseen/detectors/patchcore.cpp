@@ -9,7 +9,6 @@
 #include "unseen/core/format.h"
 #include "unseen/detectors/detector.h"
 #include "unseen/detectors/network.h"
-#include "unseen/features/pooling.h"
 #include "unseen/metrics/coreset.h"
 #include "unseen/ops/distances.h"
 #include "unseen/ops/pool.h"
@@ -20,17 +19,6 @@ namespace {
 constexpr int64_t projected_width = 128;
 constexpr int64_t original_width = 1024;
 constexpr int64_t support = 9;
-
-/// A layer's output as a map of its own, in fp32 on the CPU. Tokens are taken to tile the input.
-at::Tensor map_of(const at::Tensor& output, const LayerInfo& layer, Size input) {
-  const at::Tensor positions = positions_of(output, layer).to(at::kCPU, at::kFloat, false, /*copy=*/true);
-  const int64_t count = positions.size(1);
-  const int64_t down =
-      layer.layout == Layout::map ? output.size(2) : std::lround(std::sqrt(1.0 * count * input.height / input.width));
-  if (count % down != 0)
-    throw Error("--layers", sformat("the tokens of {} do not tile the image", layer.name), "name other layers");
-  return ops::as_map(positions, down);
-}
 
 at::Tensor shrunk(const at::Tensor& positions) { return at::adaptive_avg_pool1d(positions, original_width); }
 
@@ -44,12 +32,7 @@ at::Tensor neighbourhoods(const at::Tensor& map, bool is_original) {
 at::Tensor patches_of(const Rows& rows, const Lens& lens, const Setting& setting) {
   const bool is_original = setting.at("original") > 0;
   const std::vector<LayerInfo> layers = spatial_layers(lens);
-  std::vector<at::Tensor> maps(layers.size());
-  Taps taps;
-  for (size_t i = 0; i < layers.size(); ++i)
-    taps.want(layers[i].name,
-              [&, i](const at::Tensor& x) { maps[i] = map_of(x, layers[i], lens.model->info().recipe.input); });
-  lens.model->forward(rows.pixels, taps);
+  std::vector<at::Tensor> maps = maps_of(lens, rows.pixels, layers, at::kCPU);
   const Indices grid = maps.front().sizes().slice(2).vec();
   for (at::Tensor& map : maps) {
     map = neighbourhoods(map, is_original);
@@ -113,11 +96,12 @@ Scorer scorer(const State& state, const Lens& lens) {
     search.for_each(queries, [&](int64_t query, std::span<const float> distances, float /*offset*/) {
       matches[query] = std::ranges::min_element(distances) - distances.begin();
     });
-    rows.maps = bank.index_select(0, to_tensor(matches)).sub_(queries).norm(2, 1).view(grid.sizes().slice(0, 3));
-    if (settings.front().at("original") > 0) return rows.maps.square_().amax({1, 2}).to(at::kDouble).unsqueeze(1);
+    const at::Tensor maps = rows.extras["maps"] =
+        bank.index_select(0, to_tensor(matches)).sub_(queries).norm(2, 1).view(grid.sizes().slice(0, 3));
+    if (settings.front().at("original") > 0) return maps.square_().amax({1, 2}).to(at::kDouble).unsqueeze(1);
 
     // The worst patch counts for less if it is about as far from the neighbours of its match as from the match.
-    const auto [distances, places] = rows.maps.flatten(1).max(1);
+    const auto [distances, places] = maps.flatten(1).max(1);
     std::vector<double> scores = to_vector<double>(distances);
     for (int64_t image = 0; image < std::ssize(scores) && bank.size(0) > 1; ++image) {
       const int64_t worst = image * grid.size(1) * grid.size(2) + elements<int64_t>(places)[image];
@@ -143,7 +127,7 @@ Detector patchcore() {
   return {"patchcore",
           "the distance from the worst patch to a coreset of normal ones",
           "arXiv:2106.08265",
-          {.images = true, .patches = true},
+          {.images = true, .patches = true, .defects = true},
           parameters,
           fit,
           scorer};

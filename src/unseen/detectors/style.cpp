@@ -1,14 +1,13 @@
 // SEM (Yang et al. 2023): the density of the features, over that of the first layer's style.
 
-#include "unseen/detectors/detector.h"
+#include "unseen/detectors/style.h"
+
 #include "unseen/detectors/network.h"
 #include "unseen/metrics/mixture.h"
 #include "unseen/metrics/pca.h"
 
 namespace unseen::ood {
 namespace {
-
-constexpr int64_t enough = 10'000;
 
 std::string style_column(const Lens& lens) { return spatial_layers(lens).front().name + ":style"; }
 
@@ -28,7 +27,6 @@ State fit_density(const at::Tensor& x, int64_t axes, int64_t components, const s
           {prefix + "whitening", mixture.whitening}};
 }
 
-/// Without the Gaussians' normaliser, which is the same for all rows.
 at::Tensor log_density(const at::Tensor& x, const State& state, const std::string& prefix) {
   const auto part = [&](const char* name) { return state.at(prefix + name).to(at::kDouble); };
   const Mixture mixture = {part("log_weights"), part("means"), part("whitening")};
@@ -38,31 +36,50 @@ at::Tensor log_density(const at::Tensor& x, const State& state, const std::strin
 template <bool WithFeatures>
 State fit(const Fitting& fitting) {
   const uint64_t seed = fitting.runtime.seed;
-  const Rows rows = fitting.train.sample(enough, seed);
-  State state = fit_density(rows.column(style_column(fitting.lens)), /*axes=*/10, /*components=*/3, "style/", seed);
-  if (WithFeatures) state.merge(fit_density(rows.h, /*axes=*/50, /*components=*/10, "features/", seed));
+  const Rows rows = fitting.train.sample(sem::enough, seed);
+  State state = sem::fit_style(rows.column(style_column(fitting.lens)), seed);
+  if (WithFeatures) state.merge(sem::fit_features(rows.h, seed));
   return state;
 }
 
 Scorer scorer(const State& state, const Lens& lens) {
   return [state, column = style_column(lens)](const Rows& rows, const Settings& settings) {
-    const at::Tensor style = log_density(rows.column(column), state, "style/");
-    if (!state.contains("features/mean")) return -style.unsqueeze(1);
-    const at::Tensor features = log_density(rows.h, state, "features/");
-    return each(settings, [&](const Setting& setting) { return setting.at("style_weight") * style - features; });
+    return sem::scores(state, rows.column(column), rows.h, settings);
   };
 }
 
-std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {{"style_weight", 1e-4, {1e-4, 1e-2, 0.1, 1}}}; }
-
 }  // namespace
+
+State sem::fit_style(const at::Tensor& styles, uint64_t seed) {
+  return fit_density(styles, /*axes=*/10, /*components=*/3, "style/", seed);
+}
+
+State sem::fit_features(const at::Tensor& features, uint64_t seed, int64_t components) {
+  return fit_density(features, /*axes=*/50, components, "features/", seed);
+}
+
+at::Tensor sem::log_style_density(const State& state, const at::Tensor& styles) {
+  return log_density(styles, state, "style/");
+}
+
+std::vector<Parameter> sem::parameters(const Sizes& /*sizes*/) {
+  return {{"style_weight", 1e-4, {1e-4, 1e-2, 0.1, 1}}};
+}
+
+at::Tensor sem::scores(const State& state, const at::Tensor& styles, const at::Tensor& features,
+                       const Settings& settings) {
+  const at::Tensor style = log_style_density(state, styles);
+  if (!state.contains("features/mean")) return -style.unsqueeze(1);
+  const at::Tensor meaning = log_density(features, state, "features/");
+  return each(settings, [&](const Setting& setting) { return setting.at("style_weight") * style - meaning; });
+}
 
 std::vector<Detector> style_detectors() {
   return {{"sem",
            "the density of the features, over that of the first layer's style",
            "arXiv:2204.05306",
            {.style = true},
-           parameters,
+           sem::parameters,
            fit<true>,
            scorer},
           {"sem-style",

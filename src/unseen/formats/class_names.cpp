@@ -76,4 +76,23 @@ Strings read_class_names(const std::string& value, const std::string& option) {
   return is_list ? parse_class_names(value, option) : parse_class_names(read_text(value), value);
 }
 
+std::map<std::string, std::string> read_class_table(const fs::path& file, const std::set<std::string>& classes,
+                                                    const std::string& what) {
+  std::map<std::string, std::string> by_folded;
+  for (const std::string& name : classes) by_folded[folded(name)] = name;
+  const auto names_a_class = [&](const Strings& cells) {
+    return cells.size() >= 2 && !cells[0].empty() && by_folded.contains(folded(cells[0]));
+  };
+  std::map<std::string, std::string> values;
+  for (const TextRow& row : read_table(file, {names_a_class}).rows) {
+    if (!names_a_class(row.cells)) continue;
+    const std::string& name = classes.contains(row.cells[0]) ? row.cells[0] : by_folded[folded(row.cells[0])];
+    if (row.cells.size() > 2 || values.emplace(name, row.cells[1]).first->second != row.cells[1]) {
+      throw Error(sformat("{}, line {}", file.string(), row.line), sformat("'{}' has more than one {}", name, what),
+                  "give each class one, in quotes if it holds a comma");
+    }
+  }
+  return values;
+}
+
 }  // namespace unseen

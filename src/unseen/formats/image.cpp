@@ -158,9 +158,11 @@ std::string encode_jpeg(const at::Tensor& pixels, int quality) {
   });
 }
 
-std::string encode_png(const at::Tensor& pixels) {
-  return encode(pixels, [](VipsImage* image, void** bytes, size_t* size) {
-    return vips_pngsave_buffer(image, bytes, size, "compression", 1, "strip", true, nullptr);
+std::string encode_png(const at::Tensor& pixels, bool smallest) {
+  return encode(pixels, [smallest](VipsImage* image, void** bytes, size_t* size) {
+    return vips_pngsave_buffer(image, bytes, size, "compression", smallest ? 9 : 1, "filter",
+                               smallest ? VIPS_FOREIGN_PNG_FILTER_ALL : VIPS_FOREIGN_PNG_FILTER_NONE, "strip", true,
+                               nullptr);
   });
 }
 

@@ -41,6 +41,7 @@ inline at::Tensor (*decode_bitmap)(std::string_view bytes) = nullptr;
 
 /// `pixels` is [height, width, 3].
 std::string encode_jpeg(const at::Tensor& pixels, int quality = 85);
-std::string encode_png(const at::Tensor& pixels);
+/// If `smallest`, it takes longer.
+std::string encode_png(const at::Tensor& pixels, bool smallest = false);
 
 }  // namespace unseen

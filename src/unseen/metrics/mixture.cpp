@@ -29,6 +29,14 @@ double ridge_for(const at::Tensor& covariance) {
   return variance > 0 ? 1e-6 * variance : 1;
 }
 
+at::Tensor ledoit_wolf(const at::Tensor& centred) {
+  const int64_t rows = centred.size(0);
+  const at::Tensor sample = centred.t().mm(centred) / rows;
+  const at::Tensor target = at::eye(sample.size(0), sample.options()) * sample.diagonal().mean();
+  const at::Tensor noise = (centred.square().sum(1).square().mean() - sample.square().sum()) / rows;
+  return sample.lerp(target, (noise / (sample - target).square().sum().clamp_min(1e-300)).clamp(0, 1));
+}
+
 at::Tensor Mixture::log_shares(const at::Tensor& x) const {
   const at::Tensor points = x.mm(whitening.t());
   const at::Tensor centres = means.mm(whitening.t());

@@ -11,6 +11,9 @@ at::Tensor whitening_of(const at::Tensor& covariance, double ridge);
 /// variance.
 double ridge_for(const at::Tensor& covariance);
 
+/// The covariance of centred rows, shrunk towards a multiple of the identity as Ledoit and Wolf (2004) advise.
+at::Tensor ledoit_wolf(const at::Tensor& centred);
+
 /// Gaussians that share one covariance. All its tensors are in fp64.
 struct Mixture {
   at::Tensor log_weights;  ///< [components]

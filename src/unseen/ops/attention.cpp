@@ -68,6 +68,10 @@ at::Tensor attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor&
     const auto by_head = [&](const at::Tensor& x) { return x.unflatten(2, {-1, depth}).transpose(1, 2); };
     std::optional<at::Tensor> mask;
     if (bias.defined()) mask = bias.to(q.scalar_type()).repeat({batch / bias.size(0), 1, 1, 1});
+    if (PlainScope::active()) {  // LibTorch's fused kernels have no second derivative.
+      const at::Tensor scores = by_head(q).matmul(by_head(k).mT()) * scale;
+      return (mask ? scores + *mask : scores).softmax(3).matmul(by_head(v)).transpose(1, 2).flatten(2);
+    }
     return at::scaled_dot_product_attention(by_head(q), by_head(k), by_head(v), mask, /*dropout_p=*/0,
                                             /*is_causal=*/false, scale)
         .transpose(1, 2)

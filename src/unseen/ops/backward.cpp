@@ -1,6 +1,7 @@
 #undef TORCH_ASSERT_ONLY_METHOD_OPERATORS  // Autograd's headers include every operator.
 #include "unseen/ops/backward.h"
 
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 namespace unseen::ops {
@@ -52,6 +53,10 @@ at::Tensor gradient_at(const at::Tensor& x, const std::function<at::Tensor(const
   const at::Tensor input = x.detach().requires_grad_();
   function(input).backward({}, /*retain_graph=*/false, /*create_graph=*/false, at::TensorList(input));
   return input.grad();
+}
+
+at::Tensor pull_on(const at::Tensor& input, const at::Tensor& number, bool is_differentiable) {
+  return torch::autograd::grad({number}, {input}, {}, /*retain_graph=*/true, is_differentiable).front();
 }
 
 }  // namespace unseen::ops

@@ -18,6 +18,9 @@ at::Tensor with_backward(const at::Tensor& output, const Tensors& inputs, const 
 /// The gradient at `x` of a function that gives one number.
 at::Tensor gradient_at(const at::Tensor& x, const std::function<at::Tensor(const at::Tensor&)>& function);
 
+/// The gradient of one `number` at an input that it was computed from. The graph stays whole.
+at::Tensor pull_on(const at::Tensor& input, const at::Tensor& number, bool is_differentiable = false);
+
 /// The same values, through which the gradient passes multiplied by `factor`.
 inline at::Tensor scale_gradient(const at::Tensor& x, double factor) { return x.detach() + (x - x.detach()) * factor; }
 

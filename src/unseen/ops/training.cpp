@@ -31,6 +31,10 @@ TrainingScope::~TrainingScope() { innermost = outer_; }
 
 TrainingScope* TrainingScope::current() { return innermost; }
 
+EvaluationScope::EvaluationScope() : suspended_(std::exchange(innermost, nullptr)) {}
+
+EvaluationScope::~EvaluationScope() { innermost = suspended_; }
+
 at::Tensor survivors(int64_t images, double rate) {
   if (innermost == nullptr || rate <= 0) return {};
   std::vector<float> factors(images);

@@ -34,6 +34,18 @@ class TrainingScope {
   TrainingScope* outer_;
 };
 
+/// Suspends any TrainingScope of this thread, for a frozen network that is run within a step.
+class EvaluationScope {
+ public:
+  EvaluationScope();
+  EvaluationScope(const EvaluationScope&) = delete;
+  EvaluationScope& operator=(const EvaluationScope&) = delete;
+  ~EvaluationScope();
+
+ private:
+  TrainingScope* suspended_;
+};
+
 /// Stochastic depth (Huang et al. 2016): for each image 0, with probability `rate`, or else 1 / (1 - rate). Undefined
 /// if nothing can be dropped, as outside training.
 at::Tensor survivors(int64_t images, double rate);

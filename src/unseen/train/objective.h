@@ -23,6 +23,8 @@ class Objective {
 
   /// Whether the model's weights are trained, and not only the objective's own tensors.
   virtual bool trains_model() const { return true; }
+  /// If they are, whether that one is. A batch norm that is not also keeps its statistics.
+  virtual bool trains(const at::Tensor& /*weight*/) const { return true; }
   /// Whether the loss is a mean over samples, so that a batch gives the same gradient when it is taken in parts.
   virtual bool is_separable() const { return true; }
   /// Tensors of its own, which are saved and restored with the run. Those that require a gradient are trained.

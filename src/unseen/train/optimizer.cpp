@@ -41,7 +41,8 @@ void Optimizer::update(int64_t done, double divisor) {
   for (const auto& [name, value, mean, square] : parameters_) {
     const at::Tensor gradient = std::exchange(value.mutable_grad(), {});
     if (!gradient.defined()) continue;
-    const double rate = options_.learning_rate(done) * (name.starts_with(objective_prefix) ? options_.own_rate : 1);
+    double rate = options_.learning_rate(done) * (name.starts_with(objective_prefix) ? options_.own_rate : 1);
+    for (const auto& [prefix, factor] : options_.rates) rate *= name.starts_with(prefix) ? factor : 1;
     const bool is_matrix = value.dim() > 1 && name.ends_with("weight") && value.size(0) > 1;
     const double decay = is_matrix || options_.decays_all ? options_.weight_decay : 0;
     if (square.defined()) {
@@ -49,7 +50,8 @@ void Optimizer::update(int64_t done, double divisor) {
                         /*eps=*/1e-8, /*amsgrad=*/false, /*maximize=*/false, scale);
     } else {
       mean.mul_(options_.momentum).add_(gradient, 1 / divisor).add_(value, decay);
-      value.sub_(mean, rate);
+      const bool looks_ahead = options_.optimizer == "nesterov";
+      value.sub_(looks_ahead ? (mean * options_.momentum).add_(gradient, 1 / divisor).add_(value, decay) : mean, rate);
     }
     ops::mark_changed(value);
   }

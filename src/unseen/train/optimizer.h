@@ -8,7 +8,7 @@ namespace unseen {
 /// Starts the names of an objective's own tensors.
 constexpr const char* objective_prefix = "objective.";
 
-/// AdamW (Loshchilov and Hutter 2019) or SGD with momentum, as PyTorch defines them, with clipping.
+/// AdamW (Loshchilov and Hutter 2019) or SGD with plain or Nesterov momentum, as PyTorch defines them, with clipping.
 class Optimizer {
  public:
   /// Trains those of `tensors` that require a gradient.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "unseen/core/options.h"
@@ -17,6 +18,7 @@ struct TrainOptions {
   double momentum = 0.9;
   std::string schedule = "linear";
   double warmup = 0.05;
+  Strings drops;
   double clip = 1;
   Strings augment;
   std::string freeze;
@@ -24,6 +26,7 @@ struct TrainOptions {
 
   // No option sets these.
   double own_rate = 1;                          ///< The objective's own tensors learn this many times as fast.
+  std::map<std::string, double> rates;          ///< Further factors, for the tensors whose names start so.
   bool decays_all = false;                      ///< Biases, norms and embeddings too.
   std::function<double(int64_t done)> rate_at;  ///< In place of the schedule.
 
@@ -31,7 +34,7 @@ struct TrainOptions {
   /// Throws for what the limits of single options let through, and for a `precision` that cannot train.
   void validate(const std::string& precision) const;
 
-  double highest_rate() const { return lr > 0 ? lr : optimizer == "sgd" ? 0.01 : 1e-4; }
+  double highest_rate() const { return lr > 0 ? lr : optimizer == "adamw" ? 1e-4 : 0.01; }
   /// For the update that follows `done` earlier ones.
   double learning_rate(int64_t done) const;
 };

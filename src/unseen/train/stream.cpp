@@ -14,6 +14,12 @@ Stream::Stream(std::string name, const Dataset& data, Recipe recipe, Strings aug
       augmentations_(std::move(augmentations)),
       strict_(strict) {}
 
+Stream Stream::second_view() const {
+  Stream other = *this;
+  other.view_ = "second view";
+  return other;
+}
+
 int64_t Stream::row_at(int64_t position, uint64_t seed) {
   const int64_t size = data_->catalog().size();
   if (position / size != epoch_) {
@@ -33,7 +39,7 @@ Batch Stream::draw(int64_t first, int64_t count, const Runtime& runtime) {
   runtime.for_each(count, [&](int64_t i) {
     singles[i] = load_batch(*data_, std::span(rows).subspan(i, 1), recipe, strict_, [&](const Sample& sample) {
       return augment(sample.tensors.at("image"), augmentations_, recipe,
-                     Random(runtime.seed, sformat("{} view {}", name_, first + i)));
+                     Random(runtime.seed, sformat("{} {} {}", name_, view_, first + i)));
     });
   });
   Batch batch;

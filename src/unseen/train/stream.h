@@ -15,6 +15,9 @@ class Stream {
   /// Gives only the rows, for an objective that holds what it needs of them.
   Stream(std::string name, const Dataset& data) : name_(std::move(name)), data_(&data) {}
 
+  /// The same rows in the same order, augmented independently.
+  Stream second_view() const;
+
   /// Samples that cannot be read are set aside, which leaves the batch that much smaller.
   Batch draw(int64_t first, int64_t count, const Runtime& runtime);
 
@@ -22,6 +25,7 @@ class Stream {
   int64_t row_at(int64_t position, uint64_t seed);
 
   std::string name_;
+  std::string view_ = "view";
   const Dataset* data_;
   std::optional<Recipe> recipe_;
   Strings augmentations_;

@@ -8,6 +8,7 @@
 #include "unseen/features/features.h"
 #include "unseen/ops/training.h"
 #include "unseen/train/optimizer.h"
+#include "unseen/train/parameters.h"
 
 namespace unseen {
 namespace {
@@ -109,10 +110,10 @@ Gradient accumulate(Trainer& trainer, Journal& journal, int64_t attempt = 0) {
               "restore the files, and run this again");
 }
 
-Error divergence(const RunFolder& folder, int64_t step, const std::string& what) {
+Error divergence(const std::string& task, const RunFolder& folder, int64_t step, const std::string& what) {
   const int64_t saved = folder.journal().step();
   const bool has_model = saved > 0 && !folder.is_transient() && fs::exists(folder.last_model());
-  return {"",
+  return {task,
           sformat("training diverged: {} at step {}{}", what, step,
                   has_model ? sformat(". {} is intact, from step {}", folder.last_model().string(), saved) : ""),
           saved > 0 && !folder.is_transient() ? "lower --lr, and choose another --out" : "lower --lr"};
@@ -123,15 +124,21 @@ Error divergence(const RunFolder& folder, int64_t step, const std::string& what)
 void Trainer::run(RunFolder& folder) {
   Journal journal = folder.journal();
   const bool trains_model = objective.trains_model();
-  if (journal.finished && trains_model) return;
-  NamedTensors state;
+  const bool keeps = keeps_tensors || !trains_model;
+  if (journal.finished && !keeps) return;
+  NamedTensors learned;
   if (options.steps > 0 && trains_model) {
     model.copy_to(model.info().device);
     model.make_trainable(options.freeze);
-    add_under("model.", model.tensors(), state);
+    for (const auto& [name, tensor] : model.tensors()) {
+      if (!objective.trains(tensor)) tensor.requires_grad_(false);
+    }
+    add_under("model.", changing(model.tensors()), learned);
   }
-  add_under(objective_prefix, objective.state(), state);
-  Optimizer optimizer(state, options);
+  add_under(objective_prefix, objective.state(), learned);
+  if (journal.finished) return folder.restore(learned);
+  Optimizer optimizer(learned, options);
+  NamedTensors state = learned;
   add_under("optimizer.", optimizer.state(), state);
   folder.restore(state);
 
@@ -139,17 +146,20 @@ void Trainer::run(RunFolder& folder) {
   const auto save = [&](bool measures) {
     objective.publish(model);
     for (const auto& [name, tensor] : trains_model ? model.tensors() : objective.state()) {
-      if (!all_finite(tensor.detach())) throw divergence(folder, journal.step(), sformat("'{}' is not finite", name));
+      if (!all_finite(tensor.detach()))
+        throw divergence(task, folder, journal.step(), sformat("'{}' is not finite", name));
     }
     try {
       if (measures) measure(journal);
     } catch (const NonFiniteFeatures&) {
       if (journal.step() == 0) throw;
-      throw divergence(folder, journal.step(), "the features are not finite");
+      throw divergence(task, folder, journal.step(), "the features are not finite");
     }
     if (journal.step() > 0 && trains_model && saves_model) folder.save_model(model, folder.last_model());
     journal.finished = journal.step() == options.steps;
-    folder.save(journal, journal.step() == 0 || (journal.finished && trains_model) ? NamedTensors() : state);
+    folder.save(journal, journal.step() == 0 || (journal.finished && !keeps) ? NamedTensors()
+                         : journal.finished                                  ? learned
+                                                                             : state);
     last_saved = Clock::now();
   };
   if (journal.history.empty()) save(/*measures=*/true);
@@ -159,8 +169,10 @@ void Trainer::run(RunFolder& folder) {
     {
       // A batch norm needs the whole batch, so the threads share each operator rather than the images.
       const OperatorThreads together(runtime.threads);
-      Progress progress(runtime.progress,
-                        {.task = task, .unit = "step", .total = options.steps, .resumed = journal.step()});
+      Progress progress(runtime.progress, {.task = task.empty() ? "Training" : task,
+                                           .unit = "step",
+                                           .total = options.steps,
+                                           .resumed = journal.step()});
       while (journal.step() < stop) {
         if (Clock::now() - last_saved > longest_unsaved) save(/*measures=*/false);
         const auto start = Clock::now();
@@ -169,7 +181,7 @@ void Trainer::run(RunFolder& folder) {
         runtime.ranks.sum(optimizer.gradients());
         const double norm = optimizer.gradient_norm() / share;
         if (!std::isfinite(loss) || !std::isfinite(norm))
-          throw divergence(folder, journal.step() + 1,
+          throw divergence(task, folder, journal.step() + 1,
                            std::isfinite(loss) ? "the gradient is not finite" : "the loss is not finite");
         optimizer.update(journal.step(), share * (options.clip > 0 ? std::max(1.0, norm / options.clip) : 1));
         journal.losses.push_back(loss);

@@ -20,12 +20,13 @@ struct Trainer {
   const Runtime& runtime;
   /// Called before the first step, every `options.every` steps and after the last, to add to the journal.
   std::function<void(Journal&)> measure;
-  bool saves_model = true;  ///< If it is trained.
-  std::string task = "Training";
+  bool saves_model = true;     ///< If it is trained.
+  std::string task;            ///< What tells this run from the command's others, if there are any.
+  bool keeps_tensors = false;  ///< In the run's file, once it has finished.
 
   /// Goes on from where the folder's run stopped. Saves the run and the model after each measurement, and every few
   /// minutes. Throws, leaving the folder as it was last saved, if the loss or its gradient is not finite.
-  /// An objective that trains only its own tensors ends up with them even if the run had finished before.
+  /// If it `keeps_tensors`, or trains only the objective's, they are restored even if the run had finished before.
   void run(RunFolder& folder);
 };
 

@@ -24,7 +24,7 @@ void add_figures(const Inspection& inspection, const Runtime& runtime, Result& r
         [&](int64_t i) { return inspection.is_anomalous[i] && catalog.labels[all.rows[i]] == label; });
   if (sets.size() == 3) sets.pop_back();
 
-  const Scoreboard board(sets, {}, runtime.seed);
+  const Scoreboard board(sets, runtime.seed);
   Table table = {.id = "classes", .reach = Reach::everywhere};
   table.columns = {{"class", "images"}, {"images", "count", Style::count}, {"auroc", "AUROC", Style::score}};
   if (inspection.threshold) table.columns.push_back({"flagged", "flagged", Style::percent});

@@ -24,6 +24,14 @@ struct Comparison {
   std::vector<double> calibration_scores;  ///< The chosen detector's.
   std::vector<double> right;               ///< Of the scored in-distribution images; empty if that is not known.
   std::vector<DepthPoint> depth;           ///< Shallowest first.
+
+  /// Of that entrant's own classifier, or else of the head.
+  const std::vector<double>& right_of(int64_t entrant) const {
+    return outcomes[entrant].right.empty() ? right : outcomes[entrant].right;
+  }
+  /// Has further entrants compete. Only the one that leads so far keeps its state.
+  void add(std::vector<Entrant> newcomers, const Material& material, const Overrides& overrides, const Runtime& runtime,
+           Strings& notes);
 };
 
 /// Fits and tunes, at every other layer, those of its entrants that suit any.

@@ -22,9 +22,7 @@ Scores cross_fitted(const Entrant& entrant, const Material& material, const Sets
   const auto places = [](const Examples& set, int64_t half) {
     return indices_where(set.size(), [&](int64_t i) { return set.size() == 1 || i % 2 == half; });
   };
-  const auto half_of = [&](const Examples& set, int64_t half) {
-    return Examples{set.features, set.data, gathered(set.rows, places(set, half))};
-  };
+  const auto half_of = [&](const Examples& set, int64_t half) { return set.subset(places(set, half)); };
   Scores scores(choosing.size());
   for (const int64_t half : {0, 1}) {
     Material other = material;
@@ -47,10 +45,12 @@ Scores cross_fitted(const Entrant& entrant, const Material& material, const Sets
 
 std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& material, const Sets& choosing,
                              const Sets& scored, const Overrides& overrides, const Runtime& runtime, Strings& notes) {
+  std::vector<NamedTensors> extras;
   const auto score = [&](const Sets& sets, const char* task) {
     std::vector<std::vector<at::Tensor>> scores(sets.size());
+    extras.clear();
     std::ranges::transform(sets, scores.begin(), [&](const Kind<Examples>& part) {
-      return score_all(entrants, part.set, material.lens, runtime, task + part.name);
+      return score_all(entrants, part.set, material.lens, runtime, task + part.name, &extras.emplace_back());
     });
     return [scores](int64_t entrant, int64_t setting) {
       Scores own(scores.size());
@@ -59,12 +59,14 @@ std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& mat
       return own;
     };
   };
-  for (Entrant& entrant : entrants) entrant.make_grid(material.sizes(entrant.layer), overrides, /*searches=*/true);
+  for (Entrant& entrant : entrants) {
+    if (entrant.settings.empty()) entrant.make_grid(material.sizes(entrant.layer), overrides, /*searches=*/true);
+  }
   std::ranges::copy(fit_all(entrants, material, runtime), std::back_inserter(notes));
 
   std::vector<Outcome> outcomes(entrants.size());
   const auto tried = score(choosing, "Tuning on ");
-  const Scoreboard board(choosing, {}, runtime.seed);
+  const Scoreboard board(choosing, runtime.seed);
   runtime.for_each(std::ssize(entrants), [&](int64_t i) {
     std::vector<double> aurocs(entrants[i].settings.size());
     // Rounded, so that the first of equal settings wins whatever the order of summing.
@@ -81,6 +83,7 @@ std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& mat
   }
   const auto tested = score(scored, "Scoring ");
   for (int64_t i = 0; i < std::ssize(entrants); ++i) outcomes[i].scored = tested(i, 0);
+  if (outcomes.size() == 1) outcomes.front().extras = extras;
   return outcomes;
 }
 

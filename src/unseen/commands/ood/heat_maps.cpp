@@ -13,6 +13,8 @@
 namespace unseen::ood {
 namespace {
 
+bool interpolates(const Setting& setting) { return !setting.contains("original") || setting.at("original") > 0; }
+
 /// [pixels, cells]. anomalib repeats each cell, and the authors interpolate; they also mirror the edge differently.
 at::Tensor spreading(int64_t cells, int64_t pixels, bool is_original) {
   constexpr double deviation = 4;
@@ -37,8 +39,8 @@ at::Tensor spreading(int64_t cells, int64_t pixels, bool is_original) {
 HeatMaps::HeatMaps(at::Tensor grids, const Recipe& recipe, const Setting& setting)
     : grids_(std::move(grids)),
       recipe_(recipe),
-      down_(spreading(grids_.size(1), recipe.input.height, setting.at("original") > 0)),
-      across_(spreading(grids_.size(2), recipe.input.width, setting.at("original") > 0)) {}
+      down_(spreading(grids_.size(1), recipe.input.height, interpolates(setting))),
+      across_(spreading(grids_.size(2), recipe.input.width, interpolates(setting))) {}
 
 at::Tensor HeatMaps::picture(const Examples& set, int64_t image, double reference) const {
   Batch batch = load_batch(*set.data, std::array{set.rows[image]}, recipe_, /*strict=*/false);

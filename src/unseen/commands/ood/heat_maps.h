@@ -5,7 +5,7 @@
 
 namespace unseen::ood {
 
-/// Enlarges PatchCore's scores by position to the network's input, and blurs them with a Gaussian of 4 pixels.
+/// Enlarges a detector's scores by position to the network's input, and blurs them with a Gaussian of 4 pixels.
 class HeatMaps {
  public:
   /// `grids` is [images, down, across].

@@ -10,10 +10,17 @@ struct Lack {
   std::string remedy;
 };
 
-std::optional<Lack> lack_of(const Needs& needs, const Means& means) {
+std::optional<Lack> lack_of(const Detector& detector, const Means& means) {
+  const Needs& needs = detector.needs;
   const bool reads_maps = needs.style || needs.gram || needs.layers;
-  if ((needs.images || reads_maps) && !means.images)
+  if ((needs.images || reads_maps || detector.training != nullptr) && !means.images)
     return Lack{"it needs the images, not saved features", "give MODEL and images"};
+  if (needs.exposure && !means.exposure) return Lack{"it needs outliers to train on", "give --outliers DATA"};
+  if (needs.groups && !means.groups)
+    return Lack{"it needs groups of classes", "give --class-groups a table of each class and its group, or 'auto'"};
+  if (needs.pictures && !means.pictures)
+    return Lack{"it needs the images themselves, not prepared tensors", "give the images, with no transform"};
+  if (needs.square && !means.square) return Lack{"it needs a square input, to rotate", "give --size"};
   if (reads_maps && !means.maps) return Lack{"the model has no layer of maps or tokens", "leave it out"};
   if (needs.text && !means.text)
     return Lack{"it needs CLIP, with the names of the classes as its head",
@@ -36,23 +43,25 @@ Lineup::Lineup(const Strings& typed) {
   for (const Detector& detector : detectors()) names.push_back(detector.name);
   for (const std::string& name : typed) {
     const Detector* detector = find_detector(name);
-    if (folded(name) == "all" || folded(name) == "default") {
+    if (contains(Strings{"all", "default", "trained"}, folded(name))) {
       words.push_back(folded(name));
     } else if (detector == nullptr) {
       throw Error("--detectors", sformat("there is no detector '{}'", name),
                   suggestion(name, names) + "choose from " + joined(names, ", "));
-    } else if (detector->needs.patches) {
+    } else if (detector->needs.defects) {
       throw Error("--detectors", sformat("{} looks for defects, not for new classes", detector->name),
                   "use `unseen anomaly`");
     } else {
       named_.push_back(detector->name);
     }
   }
-  const bool takes_usual = typed.empty() || !words.empty();
+  const bool takes_usual = typed.empty() || contains(words, "default");
   for (const Detector& detector : detectors()) {
-    if (detector.needs.patches) continue;
-    if (contains(named_, detector.name) || contains(words, "all") ||
-        (takes_usual && detector.takes_one_pass() && !detector.is_variant)) {
+    if (detector.needs.defects) continue;
+    if (detector.training != nullptr) {
+      if (contains(named_, detector.name) || contains(words, "trained")) chosen.push_back(&detector);
+    } else if (contains(named_, detector.name) || contains(words, "all") ||
+               (takes_usual && detector.takes_one_pass() && !detector.is_variant)) {
       chosen.push_back(&detector);
     } else if (takes_usual) {
       left_out.emplace_back(detector.name, detector.is_variant ? "it is a variant, so it runs only if it is named"
@@ -61,11 +70,19 @@ Lineup::Lineup(const Strings& typed) {
   }
 }
 
+bool Lineup::any_needs(bool Needs::* need) const {
+  return std::ranges::any_of(chosen, [&](const Detector* detector) { return detector->needs.*need; });
+}
+
+bool Lineup::trains() const {
+  return std::ranges::any_of(chosen, [](const Detector* detector) { return detector->training != nullptr; });
+}
+
 void Lineup::narrow(const Means& means, Strings& notes) {
   constexpr const char* signed_features = "it presumes features that are never negative, and these can be";
   std::erase_if(chosen, [&](const Detector* detector) {
     const bool is_named = contains(named_, detector->name);
-    if (const std::optional<Lack> lack = lack_of(detector->needs, means)) {
+    if (const std::optional<Lack> lack = lack_of(*detector, means)) {
       if (is_named) throw Error("--detectors " + detector->name, lack->cause, lack->remedy);
       left_out.emplace_back(detector->name, lack->cause);
       return true;
@@ -75,6 +92,10 @@ void Lineup::narrow(const Means& means, Strings& notes) {
     if (!is_named) left_out.emplace_back(detector->name, signed_features);
     return !is_named;
   });
+  if (chosen.empty())
+    throw Error("--detectors",
+                sformat("none of them can run; of {}, {}", left_out.front().first, left_out.front().second),
+                "name others");
 }
 
 }  // namespace unseen::ood

@@ -13,6 +13,10 @@ struct Means {
   bool text = false;
   bool labels = true;
   bool positive = true;
+  bool exposure = false;
+  bool groups = false;
+  bool pictures = true;
+  bool square = true;
 };
 
 /// The detectors of a comparison, and why the others are not in it.
@@ -23,6 +27,9 @@ class Lineup {
 
   /// Leaves out those that lack something; or throws, if the user named them.
   void narrow(const Means& means, Strings& notes);
+
+  bool any_needs(bool Needs::* need) const;
+  bool trains() const;
 
   std::vector<const Detector*> chosen;
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Names and reasons.

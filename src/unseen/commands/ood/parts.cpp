@@ -126,10 +126,10 @@ Part Examiner::open(const std::string& name, const std::string& source, Role rol
   if (!is_main) options.split = {};
   if (role == Role::judging && options.split.empty()) options.split = {"all"};
   options.needs_no_labels = role != Role::training && role != Role::testing;
-  if (role == Role::outliers || role == Role::validation) options.selection.classes = {};
-  options.split_order = role == Role::training     ? Strings{"train", "val"}
-                        : role == Role::validation ? Strings{"val", "train"}
-                                                   : Strings{"test", "val"};
+  if (role == Role::outliers || role == Role::validation || role == Role::exposure) options.selection.classes = {};
+  options.split_order = role == Role::training || role == Role::exposure ? Strings{"train", "val"}
+                        : role == Role::validation                       ? Strings{"val", "train"}
+                                                                         : Strings{"test", "val"};
   Part part = {name};
   if (reads_features_) {
     if (fs::is_directory(source))
@@ -185,7 +185,6 @@ void Examiner::prepare(const Model& model, const Part& part, const std::optional
   }
   require_same_model(model, context_.runtime);
   const ModelInfo& info = model.info();
-  if (options.precision == "bf16") throw Error("--precision bf16", "patchcore runs in fp32", "leave the option out");
   if (info.mixes_images)
     throw Error(info.name, "its output for one image depends on the others in its batch",
                 "give its batch norms running statistics");
@@ -213,7 +212,7 @@ Features Examiner::screen(const Dataset& data) const {
   return features;
 }
 
-Examples Examiner::examine(const Part& part) {
+Examples Examiner::examine(const Part& part, bool only_screens) {
   Examples set = {part.saved, nullptr, part.rows};
   if (part.data && part.size() > 0) {
     Catalog catalog = part.catalog().subset(part.rows);
@@ -222,7 +221,8 @@ Examples Examiner::examine(const Part& part) {
     const SharedData data = recatalogued(part.data, part.rows, catalog);
     // The cache keeps sets apart by this name, so it must not depend on how they are divided.
     const std::string source = short_path(catalog.source) + (catalog.split.empty() ? "" : " (" + catalog.split + ")");
-    const auto features = std::make_shared<Features>(pass_ ? pass_->run(*data, source) : screen(*data));
+    const auto features =
+        std::make_shared<Features>(pass_ && !only_screens ? pass_->run(*data, source) : screen(*data));
     Indices kept(features->catalog.size());
     std::ranges::transform(features->catalog.names, kept.begin(),
                            [&](const std::string& name) { return catalog.row_of(name); });

@@ -38,7 +38,7 @@ Strings classes_of_both(const Part& train, const std::optional<Part>& test);
 inline bool is_folder_of_masks(const std::string& name) { return folded(name) == "ground truth"; }
 
 /// What a set is for, which decides the split that is used and whether labels matter. For judging, it is every image.
-enum class Role : uint8_t { training, testing, outliers, validation, judging };
+enum class Role : uint8_t { training, testing, outliers, validation, exposure, judging };
 
 /// Opens the parts of one run and runs the model over them, and keeps what there is to say of both.
 class Examiner {
@@ -52,8 +52,8 @@ class Examiner {
 
   /// The precision is checked on that part. Without a pass, images are only screened for those that cannot be read.
   void prepare(const Model& model, const Part& part, const std::optional<PassRequest>& request, PassOptions options);
-  /// Without labels.
-  Examples examine(const Part& part);
+  /// Without labels. If it `only_screens`, the model is not run.
+  Examples examine(const Part& part, bool only_screens = false);
 
   /// Starts a Result with the notes, the skipped images and the record of the pass.
   Result describe(const std::string& subject) const;

@@ -19,6 +19,16 @@ Part take_unseen(Strings& names, Part& train, std::optional<Part>& test) {
   return tested.size() > 0 ? tested : trained;
 }
 
+/// Whether one is the other, or lies in it.
+bool is_same_data(const fs::path& one, const fs::path& other) {
+  std::error_code unresolved;
+  const fs::path first = fs::canonical(one, unresolved);
+  const fs::path second = fs::canonical(other, unresolved);
+  if (first.empty() || second.empty()) return one == other;
+  const auto [in_first, in_second] = std::ranges::mismatch(first, second);
+  return in_first == first.end() || in_second == second.end();
+}
+
 Part corrupted(const Part& clean, const CorruptionOptions& options, const Recipe& recipe, uint64_t seed) {
   const std::vector<Condition> conditions = options.conditions();
   const auto change = [=](Sample& sample) {
@@ -50,9 +60,15 @@ void OodOptions::describe(Fields& fields) {
       .add("validation", &validation,
            "Outliers to tune and choose on; by default a fifth of each set, left out of the scores")
       .shown_as("DATA");
-  fields.add("detectors", &detectors,
-             "Names from `unseen list`, 'all' or 'default': those that need one pass and suit the model");
+  fields.add(
+      "detectors", &detectors,
+      "Names from `unseen list`, 'default' (one pass, and suits the model), 'all' that do not train, or 'trained'");
   fields.add("settings", &settings, "Values in place of a detector's grid, such as knn.k=10");
+  fields.add("outliers", &outliers, "Other outliers than those that are scored, for oe, mcd and udg to train on")
+      .shown_as("DATA");
+  fields.add("class_groups", &class_groups, "For mos: a table of each class and its group, or 'auto' to cluster them")
+      .shown_as("FILE|auto");
+  tutor.describe(fields);
   threshold.describe(fields);
   fields.add("head", &head, "auto is the model's outputs for these classes, or else a probe; whole is all its outputs")
       .one_of({"auto", "model", "whole", "probe"});
@@ -134,6 +150,34 @@ Protocol::Protocol(const OodOptions& options, Examiner& examiner, uint64_t seed)
   std::erase_if(choosing, [](const Kind<Part>& part) { return part.set.size() == 0; });
   if (!choosing.back().is_outlier())
     throw Error("", "there are too few outliers to spare some for choosing", "give more, or others as --validation");
+  if (!options.outliers.empty()) open_exposure(options.outliers, examiner);
+}
+
+void Protocol::open_exposure(const std::string& source, Examiner& examiner) {
+  exposure = examiner.open("--outliers", source, Role::exposure);
+  std::vector<const Part*> others = {&train, &calibration};
+  for (const Kind<Part>& part : choosing) others.push_back(&part.set);
+  for (const Kind<Part>& part : scored) others.push_back(&part.set);
+  std::set<std::string> taken;
+  for (const Part* other : others) {
+    exposure.drop_copies(*other, examiner.notes());
+    const bool numbers_agree = is_same_data(source, other->catalog().source);
+    for (const std::string& name : other->classes()) {
+      if (numbers_agree || !parse_integer(name)) taken.insert(folded(name));
+    }
+  }
+  Strings shared = exposure.classes();
+  if (!shared.empty() && parse_integer(shared.front()) && !taken.contains(folded(shared.front())))
+    examiner.notes().emplace_back(
+        "--outliers: its classes are numbers, so nothing shows whether they are scored too. They must not be.");
+  std::erase_if(shared, [&](const std::string& name) { return !taken.contains(folded(name)); });
+  if (shared.empty()) return;
+  exposure.take_classes("", shared);
+  if (exposure.size() == 0) {
+    throw Error(source, sformat("its classes are all among those that are scored: {}", listed(shared, 5)),
+                "give outliers of other classes, or the figures would say nothing about new ones");
+  }
+  examiner.notes().push_back(sformat("--outliers: left out for being classes that are scored: {}.", listed(shared, 5)));
 }
 
 void Protocol::corrupt(const CorruptionOptions& options, const Recipe& recipe, uint64_t seed) {

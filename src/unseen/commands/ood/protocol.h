@@ -1,6 +1,7 @@
 #pragma once
 
 #include "unseen/commands/ood/threshold.h"
+#include "unseen/commands/ood/tutor.h"
 #include "unseen/data/corruptions/corruption.h"
 #include "unseen/features/pooling.h"
 
@@ -16,6 +17,8 @@ struct OodOptions {
   Strings covariate;
   CorruptionOptions corruption;
   std::string validation;
+  std::string outliers;
+  std::string class_groups;
   Strings detectors;
   Strings settings;
   ThresholdOptions threshold;
@@ -23,6 +26,7 @@ struct OodOptions {
   std::string layer;
   bool no_depth = false;
   PoolOptions pooling;
+  TutorOptions tutor;
 
   void describe(Fields& fields);
 };
@@ -47,11 +51,16 @@ struct Protocol {
 
   Part train;
   Part calibration;
+  Part exposure;  ///< Outliers to train on.
   /// Each starts with the clean part, and has the in-distribution parts before the outliers.
   std::vector<Kind<Part>> choosing;
   std::vector<Kind<Part>> scored;
   bool tests_on_train = false;  ///< On a part of --train, for lack of a test set.
   Strings classes;              ///< The in-distribution ones.
+
+ private:
+  /// Leaves out the images and the classes that another part has.
+  void open_exposure(const std::string& source, Examiner& examiner);
 };
 
 }  // namespace unseen::ood

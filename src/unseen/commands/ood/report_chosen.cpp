@@ -5,7 +5,7 @@ namespace unseen::ood {
 namespace {
 
 LineChart roc_chart(const Comparison& comparison, const Runtime& runtime) {
-  const Scoreboard board(comparison.scored, {}, runtime.seed);
+  const Scoreboard board(comparison.scored, runtime.seed);
   LineChart chart = {.id = "roc",
                      .title = "Outliers flagged",
                      .caption = "The ROC curve of each set.",

@@ -25,18 +25,22 @@ struct Standing {
   std::map<int64_t, Figures> by_set;
   std::map<std::string, Figures> by_kind;
   std::map<std::string, Figures> when_clean;  ///< Empty unless there are covariate sets.
+  std::optional<Rate> accuracy;
   Mark mark = Mark::none;
 };
 
 std::vector<Standing> standings_of(const Comparison& comparison, const Scoreboard& board, const Runtime& runtime) {
-  const Scoreboard clean(comparison.scored, comparison.right, runtime.seed, /*full_spectrum=*/false);
+  const Scoreboard clean(comparison.scored, runtime.seed, /*full_spectrum=*/false);
   std::vector<Standing> standings(comparison.entrants.size());
   runtime.for_each(std::ssize(standings), [&](int64_t i) {
     const Scores& scores = comparison.outcomes[i].scored;
     const MeanAuroc overall = board.auroc(scores, board.sets_of(""));
     standings[i] = {overall.estimate(), overall.interval(board.labels())};
-    std::tie(standings[i].by_set, standings[i].by_kind) = board.figures(scores);
-    if (!board.sets_of("covariate").empty()) standings[i].when_clean = clean.figures(scores).second;
+    const std::vector<double>& right = comparison.right_of(i);
+    if (!right.empty())
+      standings[i].accuracy = accuracy(right, board.labels().subset(first_indices(std::ssize(right))));
+    std::tie(standings[i].by_set, standings[i].by_kind) = board.figures(scores, right);
+    if (!board.sets_of("covariate").empty()) standings[i].when_clean = clean.figures(scores, right).second;
   });
   std::vector<Estimate> estimates(standings.size());
   std::ranges::transform(standings, estimates.begin(), &Standing::overall);
@@ -54,7 +58,10 @@ Json json_of(const Comparison& comparison, int64_t i, const Standing& standing) 
                {"validation_auroc", comparison.outcomes[i].validation_auroc},
                {"auroc", standing.overall.value},
                {"auroc_interval", standing.interval},
-               {"tied", standing.mark != Mark::none}};
+               {"tied", standing.mark != Mark::none},
+               {"accuracy", standing.accuracy ? Json(standing.accuracy->value) : Json()},
+               {"accuracy_interval", standing.accuracy ? Json(standing.accuracy->interval) : Json()},
+               {"training", comparison.outcomes[i].training}};
   for (const auto& [kind, figures] : standing.by_kind) json[kind] = json_of(figures);
   for (const auto& [kind, figures] : standing.when_clean) json["without_covariate"][kind] = json_of(figures);
   for (const auto& [set, figures] : standing.by_set) {
@@ -62,6 +69,7 @@ Json json_of(const Comparison& comparison, int64_t i, const Standing& standing) 
         json["sets"].emplace_back(Json{{"name", comparison.scored[set].name}, {"kind", comparison.scored[set].kind}});
     own.update(json_of(figures));
   }
+  json["computed"] = or_null(computed_share(comparison.outcomes[i], 0));
   return json;
 }
 
@@ -76,17 +84,28 @@ Table ranking_table(const Comparison& comparison, const std::vector<Standing>& s
       first.by_kind.contains("near") && first.by_kind.contains("far") ? Strings{"near", "far"} : Strings();
   for (const std::string& kind : kinds) table.columns.push_back({kind + "_auroc", kind, Style::real});
   if (!first.when_clean.empty()) table.columns.push_back({"clean_auroc", "without shift", Style::real});
+  const bool any_trains = !comparison.outcomes.back().training.is_null();
+  if (any_trains) {
+    table.columns.insert(table.columns.end(),
+                         {{"accuracy", "accuracy", Style::percent}, {"training_seconds", "training, s", Style::count}});
+  }
   table.columns.insert(table.columns.end(), {{"validation_auroc", "validation", Style::real}, {"setting", "setting"}});
   for (const int64_t i : order) {
     const Standing& standing = standings[i];
     const Outcome& outcome = comparison.outcomes[i];
     std::vector<Cell>& row = table.rows.emplace_back();
-    row = {{comparison.entrants[i].detector->name}, {standing.overall.value, standing.interval, standing.mark}};
+    row = {{name_with_variant(comparison.entrants[i].detector->name, outcome.training)},
+           {standing.overall.value, standing.interval, standing.mark}};
     for (const std::string& kind : kinds) row.push_back({standing.by_kind.at(kind).front().value});
     double clean = 0;
     for (const auto& [kind, figures] : standing.when_clean)
       clean += figures.front().value / std::ssize(standing.when_clean);
     if (!first.when_clean.empty()) row.push_back({clean});
+    if (any_trains) {
+      row.push_back({standing.accuracy ? Json(standing.accuracy->value) : Json()});
+      row.push_back(
+          {outcome.training.is_null() ? Json() : Json(std::llround(outcome.training.at("seconds").get<double>()))});
+    }
     row.push_back({outcome.validation_auroc});
     row.push_back({show(comparison.entrants[i].settings.front()) + (outcome.at_edge.empty() ? "" : " (edge)")});
   }
@@ -137,7 +156,7 @@ std::string verdict_of(const Comparison& comparison, const std::vector<Standing>
 }  // namespace
 
 void add_ranking(const Comparison& comparison, const Runtime& runtime, Result& result) {
-  const Scoreboard board(comparison.scored, comparison.right, runtime.seed);
+  const Scoreboard board(comparison.scored, runtime.seed);
   const std::vector<Standing> standings = standings_of(comparison, board, runtime);
   std::vector<double> aurocs(standings.size());
   std::ranges::transform(standings, aurocs.begin(), [](const Standing& standing) { return standing.overall.value; });
@@ -165,8 +184,8 @@ void add_ranking(const Comparison& comparison, const Runtime& runtime, Result& r
     details.blocks.emplace_back(figures_table(comparison, standings, order, kind));
   }
   details.blocks.emplace_back(figures_table(comparison, standings, order, ""));
-  if (!comparison.right.empty()) {
-    const Rate rate = accuracy(comparison.right, board.labels().subset(first_indices(std::ssize(comparison.right))));
+  if (const std::optional<Rate>& found = standings[comparison.chosen].accuracy) {
+    const Rate& rate = *found;
     result.values.update({{"accuracy", rate.value}, {"accuracy_interval", rate.interval}});
     result.highlights.push_back({"Accuracy, in-distribution", percent(rate.value), rate.range()});
   }

@@ -28,8 +28,7 @@ Figures figures_of(const Draws& draws, double inliers, double outliers) {
 
 }  // namespace
 
-Scoreboard::Scoreboard(const Sets& sets, std::vector<double> right, uint64_t seed, bool full_spectrum)
-    : right_(std::move(right)), seed_(seed) {
+Scoreboard::Scoreboard(const Sets& sets, uint64_t seed, bool full_spectrum) : seed_(seed) {
   Indices groups;
   std::map<std::string, int64_t> clean_groups;
   int64_t first_group = 0;
@@ -59,10 +58,10 @@ Indices Scoreboard::sets_of(const std::string& kind) const {
   });
 }
 
-Roc Scoreboard::roc(const Scores& scores, int64_t set) const {
+Roc Scoreboard::roc(const Scores& scores, int64_t set, const std::vector<double>& right) const {
   std::vector<double> inliers;
   std::ranges::copy(std::views::join(std::span(scores).first(inlier_sets_)), std::back_inserter(inliers));
-  return {inliers, scores[set], right_};
+  return {inliers, scores[set], right};
 }
 
 MeanAuroc Scoreboard::auroc(const Scores& scores, const Indices& sets) const {
@@ -91,7 +90,8 @@ const std::vector<std::vector<uint8_t>>& Scoreboard::resamples() const {
   return resamples_;
 }
 
-std::pair<std::map<int64_t, Figures>, std::map<std::string, Figures>> Scoreboard::figures(const Scores& scores) const {
+std::pair<std::map<int64_t, Figures>, std::map<std::string, Figures>> Scoreboard::figures(
+    const Scores& scores, const std::vector<double>& right) const {
   const auto finished = [&](const Draws& draws, const Indices& sets) {
     double outliers = 0;
     for (const int64_t set : sets) outliers += static_cast<double>(scores[set].size());
@@ -105,7 +105,7 @@ std::pair<std::map<int64_t, Figures>, std::map<std::string, Figures>> Scoreboard
     const Indices sets = sets_of(kind);
     Draws mean(resample_count + 1);
     for (const int64_t set : sets) {
-      const Roc curve = roc(scores, set);
+      const Roc curve = roc(scores, set, right);
       Draws draws = {curve.rates()};
       for (const std::span weights : resamples())
         draws.push_back(curve.rates(weights.first(inliers_), weights.subspan(starts_[set], scores[set].size())));

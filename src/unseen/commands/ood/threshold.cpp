@@ -75,7 +75,7 @@ Part ThresholdOptions::calibration_part(Part& train, const Part* test, const Str
 void tie_to_model(SavedDetector& saved, const Inputs& inputs, const Examples& train, const Context& context) {
   saved.no_exif = inputs.data_options.no_exif;
   const Head& head = saved.lens.head;
-  if (!saved.entrant.detector->needs.patches) {
+  if (!saved.entrant.detector->runs_alone()) {
     Strings read = {saved.entrant.layer};
     if (head.size() > 0) read.push_back(head.is_linear() ? saved.lens.embedding : logits_name);
     for (const std::string& name : read) saved.widths[name] = train.column(name).size(1);

@@ -4,15 +4,10 @@
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/linear.h>
 
-#include "unseen/metrics/probe.h"
+#include "unseen/train/first_head.h"
 #include "unseen/train/parameters.h"
 
 namespace unseen::adapt {
-namespace {
-
-constexpr double temperature = 0.05;
-
-}  // namespace
 
 const std::vector<Method>& methods() {
   static const std::vector<Method> all = {adversarial(), minimax_entropy(), self_supervised()};
@@ -21,16 +16,10 @@ const std::vector<Method>& methods() {
 
 Start::Start(at::Tensor source_embeddings, Indices source_labels)
     : source(std::move(source_embeddings)), labels(std::move(source_labels)) {
-  // A random head would have the target's first predictions, which are then made firmer, be noise.
-  const int64_t classes = std::ranges::max(labels) + 1;
-  const int64_t enough = std::max<int64_t>(25, 10'000 / classes);
-  Indices taken(classes);
-  const Indices rows = indices_where(std::ssize(labels), [&](int64_t row) { return taken[labels[row]]++ < enough; });
+  const Indices rows = balanced_rows(labels, 10'000, 25);
   const at::Tensor some = source.index_select(0, to_tensor(rows));
-  head = logistic_regression(ops::unit_rows(some) / temperature, gathered(labels, rows), classes, /*c=*/1,
-                             /*has_bias=*/false)
-             .first;
-  length = std::max(some.square().sum(1).sqrt().mean().item<double>(), 1e-12);
+  head = cosine_head(some, gathered(labels, rows));
+  length = mean_length(some);
 }
 
 Adaptation::Adaptation(const Setting& setting, Head head)
@@ -48,7 +37,7 @@ void Adaptation::begin_step(int64_t done) {
 
 at::Tensor Adaptation::logits(const at::Tensor& embeddings) const {
   const at::Tensor scaled = head_.bias.defined() ? embeddings / length_ : ops::unit_rows(embeddings);
-  return at::linear(scaled / temperature, head_.weight, head_.bias);
+  return at::linear(scaled / head_temperature, head_.weight, head_.bias);
 }
 
 at::Tensor Adaptation::added_loss(const at::Tensor& source, const at::Tensor& /*target*/,
@@ -71,7 +60,7 @@ at::Tensor Adaptation::loss(const NativeModel& model, const std::vector<Batch>& 
 void Adaptation::publish(const NativeModel& model) const {
   const c10::NoGradGuard unrecorded;
   const auto& [weight, bias] = model.heads().front();
-  weight.copy_(head_.weight / (length_ * temperature));
+  weight.copy_(head_.weight / (length_ * head_temperature));
   head_.bias.defined() ? bias.copy_(head_.bias) : bias.zero_();
 }
 
