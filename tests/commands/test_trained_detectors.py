@@ -226,6 +226,15 @@ def test_unseen_classes_that_are_numbers_are_not_trained_on_either(home, tmp_pat
     assert "all among those that are scored" in message
 
 
+def test_small_weights_are_trained_at_a_smaller_rate(home, tmp_path):
+    start = shutil.copytree(home / "resnet", tmp_path / "start")
+    weights = load_file(start / "model.safetensors")
+    weights |= {name: tensor.sign() * 0.006 for name, tensor in weights.items() if tensor.ndim > 1}
+    save_file(weights, start / "model.safetensors")
+    options = run(*comparison(home, "finetune", start), "--steps", 1)["detectors"][0]["training"]["options"]
+    assert (options["lr"], options["lr"] * options["head_rate"]) == pytest.approx((3e-6, 1e-3))
+
+
 def test_an_option_overrules_a_detectors_own_default(home):
     def options(*given):
         found = run(*comparison(home, "duq,opengan"), "--steps", 1, *given)["detectors"]
@@ -233,7 +242,7 @@ def test_an_option_overrules_a_detectors_own_default(home):
             entry["name"]: [entry["training"]["options"][key] for key in ("head_rate", "momentum")] for entry in found
         }
 
-    assert options() == {"duq": [1, 0.9], "opengan": [10, 0.5]}
+    assert options("--lr", 1e-4) == {"duq": [1, 0.9], "opengan": [10, 0.5]}
     assert options("--head-rate", 10, "--momentum", 0.9) == {"duq": [10, 0.9], "opengan": [10, 0.9]}
 
 

@@ -126,7 +126,7 @@ class Duq:
         step.expected["counts"] = 0.999 * own["counts"] + 0.001 * truth.sum(0)
         step.expected["sums"] = 0.999 * own["sums"] + 0.001 * torch.einsum("bce,bc->ce", seen, truth)
         fit = (
-            -torch.where(truth > 0, kernels, 1 - kernels).log().mean()
+            -torch.where(truth > 0, kernels, 1 - kernels).log().sum(1).mean()
         )  # PyTorch's own clamps a small kernel's gradient.
         return fit + 0.5 * (slope.flatten(1).norm(dim=1) - 1).square().mean()
 

@@ -27,9 +27,9 @@ OodOptions checked(OodOptions options, PassOptions& pass) {
   const Lineup lineup(options.detectors);
   if (!options.outliers.empty() && !lineup.any_needs(&Needs::exposure))
     throw Error("--outliers", "none of these detectors trains on outliers",
-                "name oe, mcd or udg in --detectors; outliers to score are --near and --far");
+                "leave it out, or name oe, mcd or udg in --detectors; outliers to score are --near and --far");
   if (!options.class_groups.empty() && !lineup.any_needs(&Needs::groups))
-    throw Error("--class-groups", "only mos uses them", "name it in --detectors");
+    throw Error("--class-groups", "only mos uses them", "leave it out, or name mos in --detectors");
   options.tutor.settle(lineup.trains(), pass);
   return options;
 }

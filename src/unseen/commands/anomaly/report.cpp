@@ -45,8 +45,9 @@ void add_figures(const Inspection& inspection, const Runtime& runtime, Result& r
     const std::string range = sformat("{:.3f} to {:.3f}", auroc.interval->low, auroc.interval->high);
     result.values.update({{"image_auroc", auroc.value}, {"image_auroc_interval", *auroc.interval}});
     result.highlights.insert(result.highlights.begin(), {"Image AUROC", show(auroc.value, Style::score), range});
-    result.verdict = sformat("{} tells anomalous images from normal ones with an AUROC of {} ({}).", inspection.method,
-                             show(auroc.value, Style::score), range);
+    result.verdict = sformat("{} tells anomalous images from normal ones with an AUROC of {} ({}).{}",
+                             inspection.method, show(auroc.value, Style::score), range,
+                             auroc.interval->low <= 0.5 ? " That may be no better than chance." : "");
   }
   LineChart roc = {.id = "roc",
                    .title = "Anomalous images flagged",
@@ -71,9 +72,10 @@ void add_inspection(const Inspection& inspection, const Runtime& runtime, Result
   const auto add_pictures = [&](const std::string& title, Indices places, size_t most) {
     places.resize(std::min(places.size(), most));
     result.sections.push_back(
-        {title, inspection.maps
+        {title, !inspection.maps ? ""
+                : inspection.threshold
                     ? "Beside each image is its heat map, which is red at the threshold and yellow above it."
-                    : ""});
+                    : "Beside each image is its heat map, which is yellow at the highest score of all."});
     result.sections.back().later = [=] {
       return std::vector<Block>{
           gallery_of(inspection.set, places, inspection.scores, inspection.threshold, inspection.maps, runtime)};

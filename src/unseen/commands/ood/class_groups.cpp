@@ -38,11 +38,11 @@ Indices ClassGroups::of(const Course& course, Strings& notes) const {
   for (size_t label = 0; label < names.size(); ++label)
     members[numbers.emplace_back(std::ranges::find(groups, names[label]) - groups.begin())].push_back(
         course.classes[label]);
-  if (!table_.empty()) return numbers;
   Strings lists(members.size());
   std::ranges::transform(members, lists.begin(), [](const Strings& own) { return listed(own, 6); });
-  notes.push_back(
-      sformat("The groups of mos are clusters of the classes' means: {}.", shortened(joined(lists, "; "), 600)));
+  notes.push_back(sformat("The groups of mos are{}: {}.",
+                          table_.empty() ? " clusters of the classes' means" : " as given",
+                          shortened(joined(lists, "; "), 600)));
   return numbers;
 }
 

@@ -10,7 +10,7 @@ class ClassGroups {
   /// Throws unless the table has a group for each of the `classes`, and more than one group.
   ClassGroups(const std::string& typed, const Strings& classes);
 
-  /// The number of the group of each of the course's classes. "auto" clusters their means, and adds a note.
+  /// The number of the group of each of the course's classes. "auto" clusters their means. A note lists the groups.
   Indices of(const Course& course, Strings& notes) const;
 
  private:

@@ -64,7 +64,7 @@ void OodOptions::describe(Fields& fields) {
       "detectors", &detectors,
       "Names from `unseen list`, 'default' (one pass, and suits the model), 'all' that do not train, or 'trained'");
   fields.add("settings", &settings, "Values in place of a detector's grid, such as knn.k=10");
-  fields.add("outliers", &outliers, "Other outliers than those that are scored, for oe, mcd and udg to train on")
+  fields.add("outliers", &outliers, "Outliers for oe, mcd and udg to train on, apart from those that are scored")
       .shown_as("DATA");
   fields.add("class_groups", &class_groups, "For mos: a table of each class and its group, or 'auto' to cluster them")
       .shown_as("FILE|auto");

@@ -23,6 +23,14 @@ void add_training(const Comparison& comparison, Result& result) {
                           {record["seconds_per_step"]},
                           {record["first_loss"]},
                           {record["last_loss"]}});
+    const auto share_of = [](const std::vector<double>& right) {
+      return std::reduce(right.begin(), right.end()) / static_cast<double>(right.size());
+    };
+    if (!outcome.right.empty() && share_of(outcome.right) < share_of(comparison.right) - 0.05) {
+      result.notes.push_back(
+          sformat("Training {} lowered the accuracy from {} to {}; try a lower --lr, or more --steps.", name,
+                  percent(share_of(comparison.right)), percent(share_of(outcome.right))));
+    }
     if (std::isnan(computed_share(outcome, 0))) continue;
     Strings savings;
     for (size_t set = 0; set < comparison.scored.size(); ++set)

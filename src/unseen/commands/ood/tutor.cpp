@@ -13,6 +13,19 @@ Inputs with_recipe(Inputs inputs, const Recipe& recipe) {
   return inputs;
 }
 
+/// AdamW's steps are of one size whatever the weights' is, and those that suit large weights wreck a model with small
+/// ones, such as CLIP. So the rate is at most a two-thousandth of the median layer's weights, to one digit.
+double rate_for(const NativeModel& model) {
+  std::vector<double> sizes;
+  for (const auto& [name, tensor] : model.tensors()) {
+    if (tensor.dim() > 1 && name.ends_with("weight"))
+      sizes.push_back(tensor.norm().item<double>() / std::sqrt(tensor.numel()));
+  }
+  std::ranges::sort(sizes);
+  const double rate = std::clamp(sizes[sizes.size() / 2] / 2000, 1e-7, TrainOptions().highest_rate());
+  return parse_number(sformat("{:.0e}", rate)).value_or(rate);
+}
+
 bool uses_others(const Detector& detector) { return detector.training->second == Training::Second::others; }
 
 Json record_of(const Journal& journal, TutorOptions options, bool trains_model) {
@@ -33,12 +46,13 @@ void TutorOptions::describe(Fields& fields) {
   training.describe(fields);
   fields.add("train_norms", &train_norms, "Also train the model's norms and biases, and renew its batch statistics");
   fields.add("head_rate", &training.own_rate,
-             "The layers that a detector adds learn this many times as fast; usually 10");
+             "The layers that a detector adds learn this many times as fast; 10 if --lr is given");
   fields.at("steps").between(1, fields.at("steps").most).help = "Updates of the weights, for each detector that trains";
   fields.at("batch_size").between(0, fields.at("batch_size").most).help =
-      "Images in each update; if nothing trains, those that each thread runs at once";
+      "Images in each update, usually 32; if nothing trains, those that each thread runs at once";
   fields.at("augment").help = "Random changes to training images; by default, to suit each detector";
   fields.at("momentum").help += "; usually 0.9";
+  fields.at("lr").help = "The highest learning rate; by default 0.01, or for adamw up to 1e-4, to suit the model";
   fields.at("every").help = "Steps between saves";
 }
 
@@ -48,16 +62,20 @@ void TutorOptions::settle(bool trains, PassOptions& pass) const {
   idle.erase("batch_size");
   if (!idle.empty()) {
     throw Error(Field{idle.begin().key()}.flag(), "it is for detectors that train, and none of these does",
-                "leave it out, or name one; `unseen list` shows them");
+                "name one, which `unseen list` shows; or leave it out, also of any --config");
   }
   if (training.batch_size > 0) pass.batch_size = std::min<int64_t>(training.batch_size, 1024);
 }
 
-TutorOptions TutorOptions::for_detector(const Detector& detector) const {
+TutorOptions TutorOptions::for_detector(const Detector& detector, double model_rate) const {
   TutorOptions own = {.training = {.own_rate = 10}};
   own.training.batch_size = detector.needs.defects ? 8 : 32;
   own.training.augment = {detector.needs.defects ? "none" : "crop"};
   if (detector.training->prefer != nullptr) detector.training->prefer(own.training);
+  if (detector.training->trains_model && training.optimizer == "adamw" && training.lr == 0) {
+    own.training.own_rate *= own.training.highest_rate() / model_rate;
+    own.training.lr = model_rate;
+  }
   Fields fields = fields_of(own);
   const Json given = changed_options(*this);
   for (const auto& [name, value] : given.items()) fields.set(name, value, "");
@@ -71,7 +89,8 @@ Tutor::Tutor(const TutorOptions& options, const Inputs& inputs, const Model& mod
       context_(context),
       checkpoint_(context.checkpoint(with_recipe(inputs, model.info().recipe))),
       untrained_(checkpoint_, context.runtime.device),
-      weights_(untrained_.model().digest(context.runtime)) {
+      weights_(untrained_.model().digest(context.runtime)),
+      model_rate_(rate_for(untrained_.model())) {
   const NativeModel& own = untrained_.model();
   require_trainable(options.training, own.info(), data.catalog());
   precision_ =
@@ -91,7 +110,7 @@ fs::path Tutor::folder_of(const Entrant& entrant) const {
 
 Json Tutor::settings_of(const Entrant& entrant) const {
   const Detector& detector = *entrant.detector;
-  TutorOptions own = options_.for_detector(detector);
+  TutorOptions own = options_.for_detector(detector, model_rate_);
   Json settings = fields_of(own).values();
   for (const Parameter& parameter : entrant.parameters) {
     if (parameter.is_for_training) settings[detector.name + "." + parameter.name] = parameter.grid.front();
@@ -126,7 +145,7 @@ Graduate Tutor::train(Entrant& entrant) const {
   graduate.material.classes = course.classes;
   course.lens = graduate.material.lens;
   course.setting = entrant.settings.front();
-  const TutorOptions own = options_.for_detector(detector);
+  const TutorOptions own = options_.for_detector(detector, model_rate_);
   course.options = own.training;
   course.trains_norms = own.train_norms;
 

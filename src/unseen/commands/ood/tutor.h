@@ -16,8 +16,8 @@ struct TutorOptions {
   /// Throws for options that cannot be used, or that would be idle because nothing `trains`. Then the batch size is
   /// that of the pass.
   void settle(bool trains, PassOptions& pass) const;
-  /// The detector's own defaults, under what the user gave.
-  TutorOptions for_detector(const Detector& detector) const;
+  /// The detector's own defaults, under what the user gave. `model_rate` is the usual one of AdamW for this model.
+  TutorOptions for_detector(const Detector& detector, double model_rate) const;
 };
 
 /// A detector that has been trained, and is ready to be fitted and scored like any other.
@@ -51,6 +51,7 @@ class Tutor {
   Pupil untrained_;
   ops::Precision precision_ = ops::Precision::fp32;
   std::string weights_;
+  double model_rate_;
   const Material* material_ = nullptr;
   bool keeps_head_ = false;
   std::optional<Course> course_;

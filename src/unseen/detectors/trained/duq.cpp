@@ -50,7 +50,8 @@ at::Tensor loss(const State& own, const Step& step) {
   const at::Tensor seen = projected(own.at("matrices"), embed(step.course.lens, pixels));
   const at::Tensor d = distances({{"sums", own.at("sums").clone()}, {"counts", own.at("counts").clone()}}, seen);
   const at::Tensor truth = d.new_zeros(d.sizes()).scatter_(1, step.labels().unsqueeze(1), 1);
-  const at::Tensor fit = at::where(truth > 0, d, -(-(-d.clamp_min(1e-12)).expm1()).log()).mean();
+  // Summed over the classes, as in the paper. Beside a mean, the penalty would weigh more with each further class.
+  const at::Tensor fit = at::where(truth > 0, d, -(-(-d.clamp_min(1e-12)).expm1()).log()).sum(1).mean();
   const at::Tensor slope = ops::pull_on(pixels, (-d).exp().sum(), /*is_differentiable=*/true).flatten(1).norm(2, 1);
 
   own.at("counts").lerp_(truth.sum(0), 1 - memory);
