@@ -73,7 +73,8 @@ class Run {
     }
     if (!changed_options(options_.corruption).empty()) corrupt();
     if (lineup_.any_needs(&Needs::groups)) groups_.emplace(options_.class_groups, protocol_.train.classes());
-    if (lineup_.trains()) tutor_.emplace(options_.tutor, options_.inputs, *model_, *protocol_.train.data, context_);
+    if (lineup_.trains())
+      tutor_ = std::make_unique<Tutor>(options_.tutor, options_.inputs, *model_, *protocol_.train.data, context_);
     if (has_images_) {
       const bool keeps_all = !options_.no_depth || lineup_.any_needs(&Needs::layers);
       const Lens& lens = material_.lens;
@@ -299,7 +300,7 @@ class Run {
   Protocol protocol_;
   Material material_;
   std::optional<ClassGroups> groups_;
-  std::optional<Tutor> tutor_;
+  std::unique_ptr<Tutor> tutor_;
   Comparison found_;
 };
 

@@ -83,7 +83,7 @@ std::vector<Outcome> compete(std::vector<Entrant>& entrants, const Material& mat
   }
   const auto tested = score(scored, "Scoring ");
   for (int64_t i = 0; i < std::ssize(entrants); ++i) outcomes[i].scored = tested(i, 0);
-  if (outcomes.size() == 1) outcomes.front().extras = extras;
+  if (outcomes.size() == 1) outcomes.front().extras = std::move(extras);
   return outcomes;
 }
 

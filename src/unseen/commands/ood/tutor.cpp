@@ -30,7 +30,9 @@ bool uses_others(const Detector& detector) { return detector.training->second ==
 
 Json record_of(const Journal& journal, TutorOptions options, bool trains_model) {
   const int64_t tenth = std::max<int64_t>(journal.step() / 10, 1);
-  const auto mean_loss = [&](auto first) { return std::reduce(first, first + tenth) / static_cast<double>(tenth); };
+  const auto mean_loss = [&](const auto& first) {
+    return std::reduce(first, first + tenth) / static_cast<double>(tenth);
+  };
   return {{"steps", journal.step()},
           {"seconds", std::reduce(journal.seconds.begin(), journal.seconds.end())},
           {"seconds_per_step", journal.seconds_per_step()},
@@ -101,7 +103,8 @@ Tutor::Tutor(const TutorOptions& options, const Inputs& inputs, const Model& mod
 Course& Tutor::plan(const Material& material, bool keeps_head) {
   material_ = &material;
   keeps_head_ = keeps_head;
-  return course_.emplace(material, untrained_.lens(), keeps_head, context_.runtime);
+  course_ = std::make_unique<Course>(material, untrained_.lens(), keeps_head, context_.runtime);
+  return *course_;
 }
 
 fs::path Tutor::folder_of(const Entrant& entrant) const {

@@ -54,7 +54,7 @@ class Tutor {
   double model_rate_;
   const Material* material_ = nullptr;
   bool keeps_head_ = false;
-  std::optional<Course> course_;
+  std::unique_ptr<Course> course_;
 };
 
 /// "oe", or "oe, frozen up to embedding".

@@ -8,8 +8,8 @@
 
 namespace unseen::ood {
 
-Course::Course(const Material& material, const Lens& untrained, bool keeps_head, Runtime runtime)
-    : train(material.train), lens(untrained), runtime(std::move(runtime)) {
+Course::Course(const Material& material, Lens untrained, bool keeps_head, Runtime runtime)
+    : train(material.train), lens(std::move(untrained)), runtime(std::move(runtime)) {
   const std::set<int64_t> present(train.labels.begin(), train.labels.end());
   outputs.assign(present.begin(), present.end());
   classes = gathered(material.classes, outputs);

@@ -9,7 +9,7 @@ namespace unseen::ood {
 struct Course {
   /// Runs the `untrained` model on some of the material's images, and fits a head to them; unless it `keeps_head`,
   /// that of the material's lens.
-  Course(const Material& material, const Lens& untrained, bool keeps_head, Runtime runtime);
+  Course(const Material& material, Lens untrained, bool keeps_head, Runtime runtime);
 
   Examples train;   ///< Its labels count only the classes that have images,
   Strings classes;  ///< which are these,
