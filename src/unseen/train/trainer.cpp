@@ -157,9 +157,9 @@ void Trainer::run(RunFolder& folder) {
     }
     if (journal.step() > 0 && trains_model && saves_model) folder.save_model(model, folder.last_model());
     journal.finished = journal.step() == options.steps;
-    folder.save(journal, journal.step() == 0 || (journal.finished && !keeps) ? NamedTensors()
-                         : journal.finished                                  ? learned
-                                                                             : state);
+    const bool is_needed = journal.step() > 0 && (keeps || !journal.finished);
+    const NamedTensors& tensors = journal.finished ? learned : state;
+    folder.save(journal, is_needed ? tensors : NamedTensors());
     last_saved = Clock::now();
   };
   if (journal.history.empty()) save(/*measures=*/true);

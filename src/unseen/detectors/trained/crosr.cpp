@@ -22,7 +22,7 @@ State start(const Course& course, Random& random) {
   const std::vector<LayerInfo> stages = stages_of(course.lens);
   for (size_t i = 0; i < stages.size(); ++i)
     add_conv(state, sformat("code.{}", i), stages[i].width, code_width, 1, random);
-  add_decoder(state, "training.decoder", Indices(stages.size(), code_width), grids_of(course.lens, stages).front(),
+  add_decoder(state, "training.decoder", Indices(stages.size(), code_width), grid_of(course.lens, stages.front()),
               course.lens.model->info().recipe.input, 3, random);
   return state;
 }

@@ -21,14 +21,14 @@ std::vector<LayerInfo> stages_of(const Lens& lens) {
 
 State start(const Course& course, Random& random) {
   const std::vector<LayerInfo> stages = stages_of(course.lens);
-  const std::vector<Size> grids = grids_of(course.lens, stages);
+  const Size grid = grid_of(course.lens, stages.front());
   const Size input = course.lens.model->info().recipe.input;
   Indices widths;
   for (const LayerInfo& stage : stages) widths.push_back(stage.width);
   State state;
-  add_decoder(state, "restorer", widths, grids.front(), input, 3, random);
+  add_decoder(state, "restorer", widths, grid, input, 3, random);
   for (int64_t& width : widths) width *= 2;
-  add_decoder(state, "finder", widths, grids.front(), input, 1, random);
+  add_decoder(state, "finder", widths, grid, input, 1, random);
   return state;
 }
 

@@ -1,6 +1,7 @@
 // Maximum classifier discrepancy (Yu and Aizawa 2019): two heads agree on known images, and not on outliers.
 
 #include "unseen/detectors/trained/lesson.h"
+#include "unseen/train/objectives/adaptation.h"
 
 namespace unseen::ood {
 namespace {
@@ -12,13 +13,14 @@ State start(const Course& course, Random& random) {
   return state;
 }
 
-at::Tensor entropy(const at::Tensor& z) { return -(z.softmax(1) * z.log_softmax(1)).sum(1); }
-
 at::Tensor loss(const State& own, const Step& step) {
   const at::Tensor h = step.embeddings();
   const at::Tensor known = h.slice(0, 0, step.size());
   const at::Tensor outliers = h.slice(0, step.size());
-  const at::Tensor gap = (entropy(linear(own, "head", outliers)) - entropy(linear(own, "second", outliers))).mean();
+  const auto entropy = [&](const char* head) {
+    return adapt::mean_entropy(linear(own, head, outliers).log_softmax(1));
+  };
+  const at::Tensor gap = entropy("head") - entropy("second");
   return step.cross_entropy(linear(own, "head", known)) + step.cross_entropy(linear(own, "second", known)) +
          (step.course.setting.at("margin") - gap).relu();
 }

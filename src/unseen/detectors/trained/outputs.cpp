@@ -23,13 +23,11 @@ std::vector<LayerInfo> quarters(const Lens& lens) {
   return gathered(all, Indices(places.begin(), places.end()));
 }
 
-std::vector<Size> grids_of(const Lens& lens, const std::vector<LayerInfo>& layers) {
+Size grid_of(const Lens& lens, const LayerInfo& layer) {
   const c10::NoGradGuard unrecorded;
-  std::vector<Size> grids;
-  for (const at::Tensor& map :
-       maps_of(lens, noise_inputs(1, 3, lens.model->info().recipe.input), layers, device_of(lens)))
-    grids.push_back({map.size(2), map.size(3)});
-  return grids;
+  const at::Tensor map =
+      maps_of(lens, noise_inputs(1, 3, lens.model->info().recipe.input), {layer}, device_of(lens)).front();
+  return {map.size(2), map.size(3)};
 }
 
 }  // namespace unseen::ood

@@ -13,7 +13,7 @@ at::Tensor embed(const Lens& lens, const at::Tensor& pixels);
 
 /// The ends of the four quarters of the network's depth, which are the stages of most; fewer if it has fewer layers.
 std::vector<LayerInfo> quarters(const Lens& lens);
-/// The size of each of those layers as a map.
-std::vector<Size> grids_of(const Lens& lens, const std::vector<LayerInfo>& layers);
+/// The size of that layer as a map.
+Size grid_of(const Lens& lens, const LayerInfo& layer);
 
 }  // namespace unseen::ood

@@ -6,6 +6,7 @@
 #include <boost/math/special_functions/gamma.hpp>
 
 #include "unseen/detectors/trained/lesson.h"
+#include "unseen/metrics/labels.h"
 
 namespace unseen::ood {
 namespace {
@@ -14,7 +15,7 @@ constexpr double draws = 10'000;
 
 /// Each class's queue starts full, of its embeddings before training.
 State start(const Course& course, Random& random) {
-  const auto largest = to_tensor(course.train.labels).bincount().max().item<int64_t>();
+  const int64_t largest = std::ranges::max(histogram(course.train.labels, course.class_count()));
   const int64_t length = std::clamp<int64_t>((1 << 26) / (course.class_count() * course.width()), 2,
                                              std::clamp<int64_t>(largest, 2, 1000));
   std::vector<Indices> members(course.class_count());
