@@ -11,9 +11,9 @@ Indices balanced_rows(const Indices& labels, int64_t total, int64_t least) {
   return indices_where(std::ssize(labels), [&](int64_t row) { return taken[labels[row]]++ < enough; });
 }
 
-at::Tensor cosine_head(const at::Tensor& embeddings, const Indices& labels) {
+at::Tensor cosine_head(const at::Tensor& embeddings, const Indices& labels, double c) {
   return logistic_regression(ops::unit_rows(embeddings) / head_temperature, labels, std::ranges::max(labels) + 1,
-                             /*c=*/1, /*has_bias=*/false)
+                             c, /*has_bias=*/false)
       .first;
 }
 

@@ -12,8 +12,8 @@ constexpr double head_temperature = 0.05;
 /// The places of the first rows of each class, for about `total` in all but at least `least` of each.
 Indices balanced_rows(const Indices& labels, int64_t total, int64_t least);
 
-/// [classes, width], without a bias, for embeddings at unit length.
-at::Tensor cosine_head(const at::Tensor& embeddings, const Indices& labels);
+/// [classes, width], without a bias, for embeddings at unit length. A smaller `c` keeps it shorter.
+at::Tensor cosine_head(const at::Tensor& embeddings, const Indices& labels, double c = 1);
 
 /// Of the rows; never zero.
 double mean_length(const at::Tensor& embeddings);

@@ -42,7 +42,9 @@ at::Tensor Course::class_means() const {
 }
 
 ops::Affine fitted_head(const at::Tensor& features, const Indices& labels) {
-  const at::Tensor weight = cosine_head(features, labels) / (mean_length(features) * head_temperature);
+  // A head that fits its few images closely is less accurate on others, and sure of itself on outliers too.
+  constexpr double c = 1.0 / 64;
+  const at::Tensor weight = cosine_head(features, labels, c) / (mean_length(features) * head_temperature);
   return {weight, weight.new_zeros({weight.size(0)})};
 }
 
