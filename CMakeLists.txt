@@ -3,6 +3,7 @@ project(unseen VERSION 0.1.0 LANGUAGES CXX)
 
 option(UNSEEN_TESTS "Build the tests and the benchmarks" OFF)
 option(UNSEEN_PYTHON "Build the Python package" ON)
+option(UNSEEN_HDF5 "Read and write point clouds as HDF5" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -34,6 +35,10 @@ target_link_libraries(unseen
   PUBLIC torch::cpu nlohmann_json::nlohmann_json
   PRIVATE unseen::vips PkgConfig::hwy CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB LibArchive::LibArchive
     tomlplusplus::tomlplusplus)
+if(TARGET PkgConfig::hdf5)
+  target_link_libraries(unseen PRIVATE PkgConfig::hdf5)
+  set_source_files_properties(src/unseen/formats/hdf5.cpp PROPERTIES COMPILE_DEFINITIONS UNSEEN_HDF5)
+endif()
 # As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
@@ -52,8 +57,8 @@ set_source_files_properties(src/unseen/core/gloo.cpp PROPERTIES
 # Kernels keep pairs of bf16 numbers, and bytes, in floats.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
-# Loops over pixels, and over rows of distances, rely on the auto-vectoriser.
-file(GLOB corruption_sources CONFIGURE_DEPENDS src/unseen/data/corruptions/*.cpp)
+# Loops over pixels, points and rows of distances rely on the auto-vectoriser.
+file(GLOB corruption_sources CONFIGURE_DEPENDS src/unseen/data/corruptions/*.cpp src/unseen/data/clouds/*.cpp)
 set_source_files_properties(${corruption_sources} src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
   src/unseen/metrics/ssim.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -11,6 +11,7 @@ dependencies:
   - ninja
   - pkg-config
   - cli11
+  - hdf5
   - libarchive
   - libboost-headers
   - libcurl

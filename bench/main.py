@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import transformers
+from clouds import clouds
 from detection import ood, ood_features, ood_memory, patchcore
 from harness import ROOT
 from improving import adaptation, prompts
@@ -29,7 +30,7 @@ from whole_jobs import gpu, int8, layers
 
 RUNS = (
     *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
-    *(ood, ood_features, ood_memory, patchcore, trained, python, training, adaptation, prompts, ranks, gpu),
+    *(ood, ood_features, ood_memory, patchcore, trained, python, training, adaptation, prompts, clouds, ranks, gpu),
 )
 TABLES = {run.__name__: run for run in RUNS}
 

@@ -15,11 +15,13 @@ int main(int argc, char** argv) try {
       {available_cpus()},
       {.precision = arguments.at(2), .batch_size = argc > 5 ? std::stoi(arguments[4]) : 0, .no_cache = true}};
   Inputs inputs = {arguments.at(0), arguments.at(1)};
-  inputs.model_options.size = {"224"};
-  inputs.model_options.mean = inputs.model_options.deviation = {"0.5", "0.5", "0.5"};
   const auto data = context.dataset(inputs);
+  if (!data->catalog().holds_clouds) {
+    inputs.model_options.size = {"224"};
+    inputs.model_options.mean = inputs.model_options.deviation = {"0.5", "0.5", "0.5"};
+  }
   const auto model = context.model(inputs, *data);
-  const PassRequest request = {pooled_layers(model->info(), {})};
+  const PassRequest request = {pooled_layers(model->info(), {}), /*logits=*/data->catalog().holds_clouds};
   save_features(context.features(*model, *data, request), arguments.at(3));
 
   const auto start = std::chrono::steady_clock::now();

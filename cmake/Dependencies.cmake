@@ -36,6 +36,9 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(tomlplusplus 3 REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips>=8.14)
+if(UNSEEN_HDF5)
+  pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5>=1.10)
+endif()
 
 # A wheel takes the headers from the system, but links a libvips that has GLib inside it and needs nothing under the GPL.
 add_library(unseen::vips INTERFACE IMPORTED)

@@ -12,6 +12,7 @@ install(EXPORT unseenTargets NAMESPACE unseen:: DESTINATION ${package_dir})
 file(CONFIGURE OUTPUT unseenConfig.cmake @ONLY CONTENT [[
 if(NOT TARGET unseen::unseen)
   set(UNSEEN_TORCH_DIR "@UNSEEN_TORCH_DIR@" CACHE PATH "The torch package that unseen was built against")
+  set(UNSEEN_HDF5 @UNSEEN_HDF5@)
   include(${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake)
   include(${CMAKE_CURRENT_LIST_DIR}/unseenTargets.cmake)
 endif()

@@ -6,8 +6,8 @@ level=$1
 
 packages=(
   ca-certificates cmake dataset-fashion-mnist g++ libarchive-dev libboost-math-dev libcli11-dev libcurl4-openssl-dev
-  libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config python3-dev
-  python3-venv zlib1g-dev
+  libhdf5-dev libhwy-dev libssl-dev libtomlplusplus-dev libvips-dev ninja-build nlohmann-json3-dev pkg-config
+  python3-dev python3-venv zlib1g-dev
 )
 if [[ $level == fuzz ]]; then
   packages+=(clang-19 libclang-rt-19-dev)

@@ -221,12 +221,21 @@ def _for_library(image: Any) -> Any:
     if _is_input(array) and (array.ndim != 3 or array.shape[2] <= 4 < array.shape[0]):
         raise Error(
             f"an image of shape {list(array.shape)} is no network's input, and as floats its range is not known",
-            "give uint8 pixels from 0 to 255, or the network's own input as [channels, height, width]",
+            "give uint8 pixels from 0 to 255, or the network's own input as [channels, height, width], or a "
+            "point cloud as [points, 3]",
         )
     return array
 
 
+def _is_cloud(image: Any) -> bool:
+    return _holds_floats(image) and image.ndim == 2 and image.shape[1] == 3
+
+
 def _is_input(image: Any) -> bool:
+    return _holds_floats(image) and not _is_cloud(image)
+
+
+def _holds_floats(image: Any) -> bool:
     return (
         image.is_floating_point()
         if torch.is_tensor(image)
@@ -248,10 +257,12 @@ class Table:
         self.splits = [split or own for split, part in parts.items() for own in part.splits]
         self.notes, self.renumbers_classes = list(reading.notes), reading.renumbers_classes
         self._rows = [(part, row) for part in parts.values() for row in range(len(part.labels))]
-        self.holds_inputs = False
+        self.holds_inputs = self.holds_clouds = False
         for row in _spread(len(self._rows)):
             with contextlib.suppress(OSError):
-                self.holds_inputs |= _is_input(self._image(row))
+                image = self._image(row)
+                self.holds_inputs |= _is_input(image)
+                self.holds_clouds |= _is_cloud(image) or (isinstance(image, str) and core.has_shape_extension(image))
 
     @classmethod
     def opener(cls, data: Any) -> Callable[..., "Table"]:

@@ -1,7 +1,9 @@
 // Lets the objects of unseen/_module.py and unseen/_data.py stand for models and data.
 #include "python/bindings.h"
 #include "unseen/data/arrays.h"
+#include "unseen/data/clouds/cloud.h"
 #include "unseen/data/columns.h"
+#include "unseen/formats/shape.h"
 
 namespace unseen::python {
 namespace {
@@ -110,6 +112,7 @@ StoredImage fetch_image(const Held& table, int64_t row, bool upright) {
   }
   if (!image.path.empty()) return read_image(image.path, upright);
   if (!image.pixels.defined()) return image;
+  if (image.pixels.is_floating_point() && is_cloud(image.pixels)) return {.pixels = image.pixels.contiguous()};
   image.pixels = (image.pixels.is_floating_point() ? image.pixels.to(at::kFloat).permute({1, 2, 0})
                                                    : as_rgb(image.pixels.unsqueeze(0), "")[0])
                      .contiguous();
@@ -152,6 +155,7 @@ Listing list_live(const Held& open, const DataOptions& options, const ProgressSi
   listing.notes = attribute<Strings>(*table, "notes");
   listing.classes_are_folders = attribute<bool>(*table, "renumbers_classes");
   listing.holds_inputs = attribute<bool>(*table, "holds_inputs");
+  listing.holds_clouds = attribute<bool>(*table, "holds_clouds");
   listing.read = [table, upright = !options.no_exif](const Entry& entry) {
     return fetch_image(table, entry.position, upright);
   };
@@ -174,6 +178,7 @@ void add_features(Invocation& invocation, const std::string& name, const nb::dic
 
 void bind_live_objects(nb::module_& module, nb::class_<Invocation>& invocation) {
   module.def("columns_among", columns_among);
+  module.def("has_shape_extension", [](const std::string& name) { return has_shape_extension(name); });
   invocation.def("add_model", add_model)
       .def("add_features", add_features)
       .def("add_data", [](Invocation& self, const std::string& name, nb::object open) {

@@ -56,6 +56,10 @@ void read_features(const fs::path& file, const std::string& labels = "") {
   });
 }
 
+void shape(std::string_view bytes) {
+  for (const std::string format : {"off", "ply", "obj", "xyz"}) read_images(saved(format + "/a." + format, bytes).parent_path());
+}
+
 void safetensors(std::string_view bytes) {
   for (const auto& [name, tensor] : read_safetensors(on_heap(bytes), "file").tensors) touch(tensor);
   read_features(saved("features.safetensors", bytes));
@@ -145,7 +149,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                                                             {"cifar", cifar},
                                                                             {"table", table},
                                                                             {"class_names", class_names},
-                                                                            {"model_config", model_config}};
+                                                                            {"model_config", model_config},
+{"shape", shape}};
   static const auto parse = parsers.at(environment("UNSEEN_FUZZ").value_or(""));
   allowing_errors([&] { parse({reinterpret_cast<const char*>(data), size}); });
   return 0;

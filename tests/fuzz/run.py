@@ -14,11 +14,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "build/fuzz"
 PROGRAM = FOLDER / "parsers"
-PARSERS = ["safetensors", "torch_file", "numpy", "idx", "cifar", "table", "class_names", "model_config"]
+PARSERS = ["safetensors", "torch_file", "numpy", "idx", "cifar", "table", "class_names", "model_config", "shape"]
 # The rest comes from the ordinary build.
 INSTRUMENTED = re.compile(
-    r"/(fuzz/parsers|formats/(?!toml|image|formats_test)\w+|core/(json|text|tensor)|features/(features|foreign_features|row_labels)"
-    r"|data/(arrays\w*|columns|dataset|head_classes|list_table|recipe)"
+    r"/(fuzz/parsers|formats/(?!toml|image|hdf5|formats_test)\w+|core/(json|text|tensor)|features/(features|foreign_features|row_labels)"
+    r"|data/(arrays\w*|columns|dataset|head_classes|list_table|recipe|clouds/\w+)"
     r"|models/(?!http|hub|foreign|layer_finder|repository)\w+)\.cpp$"
 )
 SANITISERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
@@ -55,7 +55,7 @@ def build(compiler, jobs):
 
 
 def plant_seeds():
-    sys.path.insert(0, str(ROOT / "tests/commands"))
+    sys.path[:0] = [str(ROOT / "tests/commands"), str(ROOT / "bench")]
     from seeds import seeds
 
     for parser, inputs in seeds(FOLDER / "files").items():

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from cases import CASES, build, build_timm
 from support import run, write_images
+from test_cloud_files import CLOUDS, MESHES
 
 BETWEEN = b"<|>"
 PIXELS = np.arange(4 * 6 * 5 * 3, dtype=np.uint8).reshape(4, 6, 5, 3)
@@ -117,4 +118,5 @@ def seeds(folder):
             b'{"0": "7", "1": 3}',
         ],
         "model_config": configs,
+        "shape": [text if isinstance(text, bytes) else text.encode() for text in [*MESHES.values(), *CLOUDS.values()]],
     }

@@ -1,15 +1,19 @@
 // Lets the Python tests compare what no command shows with transformers and PyTorch.
-// Usage: dump_step WHAT MODEL IN.safetensors OUT.safetensors DEVICE   WHAT is "tokens", "prompts", a method of
-// `adapt`, or a detector that trains.
+// Usage: dump_step WHAT MODEL IN.safetensors OUT.safetensors DEVICE   WHAT is "tokens", "prompts", "clouds",
+// "augment", a method of `adapt`, or a detector that trains.
 #include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/stack.h>
 
 #include <iostream>
 
 #include "unseen/core/device.h"
+#include "unseen/data/clouds/wolfmix.h"
 #include "unseen/detectors/trained/lesson.h"
 #include "unseen/detectors/trained/pupil.h"
 #include "unseen/models/checkpoint.h"
 #include "unseen/models/clip/source.h"
+#include "unseen/ops/path.h"
+#include "unseen/ops/pool.h"
 #include "unseen/ops/training.h"
 #include "unseen/train/objectives/adaptation.h"
 #include "unseen/train/parameters.h"
@@ -72,6 +76,46 @@ NamedTensors adaptation_step(const std::string& method, const std::string& name,
   add_gradients(objective->state(), output);
   for (const auto& [key, tensor] : objective->state()) output["after." + key] = tensor;
   return output;
+}
+
+/// One step on `clouds`. If it `mixes`, what RSMix made of them is given too.
+NamedTensors cloud_step(const std::string& name, const Safetensors& input, c10::Device device) {
+  const at::Tensor clouds = input.tensors.at("clouds");
+  const bool mixes = input.metadata.contains("mixes");
+  const auto model = Checkpoint(name, {}, {}).load();
+  model->copy_to(device);
+  model->make_trainable();
+  std::optional<ops::PlainScope> plain;
+  if (input.metadata.contains("plain")) plain.emplace();
+  uint64_t seed = 0;
+  while (mixes && rs_mix(clouds, QuickRandom(seed, "mix 0")).shares.front() < 0.1) ++seed;
+  const ops::TrainingScope training(seed);
+  NamedTensors output = {{"loss", cloud_entropy(to_vector<int64_t>(input.tensors.at("labels")), mixes)
+                                      ->loss(*model, {{first_indices(clouds.size(0)),
+                                                       {{"image", ops::as_map(clouds, clouds.size(1))}}}})}};
+  output["loss"].backward();
+  add_gradients(model->tensors(), output);
+  for (const auto& [key, tensor] : model->tensors()) output["after." + key] = tensor;
+  const MixedClouds mixed = rs_mix(clouds, QuickRandom(seed, "mix 0"));
+  output.insert(
+      {{"mixed", mixed.clouds}, {"partners", to_tensor(mixed.partners)}, {"shares", to_tensor(mixed.shares)}});
+  return output;
+}
+
+/// Each batch of `clouds`, [batches, clouds, points, 3], under that augmentation.
+NamedTensors augmented(const std::string& name, const Safetensors& input) {
+  std::vector<at::Tensor> batches = input.tensors.at("clouds").unbind();
+  std::vector<float> shares;
+  for (uint64_t seed = 0; at::Tensor& batch : batches) {
+    std::vector<at::Tensor> clouds = batch.unbind();
+    for (at::Tensor& cloud : clouds) cloud = augment_cloud(cloud, {name}, QuickRandom(seed++, "cloud"));
+    batch = at::stack(clouds);
+    if (!mixes_clouds({name})) continue;
+    const MixedClouds mixed = rs_mix(batch, QuickRandom(seed, "mix"));
+    batch = mixed.clouds;
+    shares.insert(shares.end(), mixed.shares.begin(), mixed.shares.end());
+  }
+  return {{"clouds", at::stack(batches)}, {"shares", to_tensor(shares)}};
 }
 
 ood::Examples examples_in(const std::string& folder, const Model& model, const Runtime& runtime) {
@@ -137,6 +181,8 @@ int main(int argc, char** argv) try {
   const ood::Detector* detector = ood::find_detector(what);
   NamedTensors output = detector != nullptr ? detector_step(*detector, arguments[1], input, device)
                         : what == "tokens"  ? tokens(arguments[1], input)
+                        : what == "clouds"  ? cloud_step(arguments[1], input, device)
+                        : what == "augment" ? augmented(arguments[1], input)
                         : what == "prompts" ? prompt_step(arguments[1], input, device)
                                             : adaptation_step(what, arguments[1], input, device);
   for (auto& [name, tensor] : output) tensor = tensor.detach().cpu().contiguous();

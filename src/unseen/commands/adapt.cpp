@@ -39,6 +39,8 @@ class AdaptCommand final : public Command {
     const adapt::AdaptOptions options = resolved(context);
     std::vector<adapt::Pair> pairs = adapt::open_pairs(options, context);
     const Checkpoint checkpoint = context.checkpoint(options.inputs);
+    if (checkpoint.recipe().takes_clouds())
+      throw Error(options.inputs.model, "only models of pictures are adapted", "use `unseen finetune`");
     const std::unique_ptr<NativeModel> model =
         context.load(checkpoint, {.classes = pairs.front().source.data->catalog().classes});
     for (const adapt::Pair& pair : pairs) {

@@ -105,6 +105,8 @@ class AnomalyCommand final : public Command {
   /// A crop would hide the defects at the edge, so those who seek them see the whole image unless the user says
   /// otherwise.
   std::shared_ptr<Model> open_model(const Part& part, const Context& context) const {
+    if (part.catalog().holds_clouds)
+      throw Error(inputs_.data, "defects are sought only in pictures", "use `unseen ood` for point clouds");
     std::shared_ptr<Model> model = context.model(inputs_, *part.data);
     const ModelOptions& given = inputs_.model_options;
     if (!finds_defects() || !given.size.empty() || given.resize != "checkpoint" || part.catalog().inputs) return model;

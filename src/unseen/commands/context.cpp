@@ -3,6 +3,8 @@
 #include <set>
 
 #include "unseen/core/format.h"
+#include "unseen/data/clouds/cloud.h"
+#include "unseen/formats/hdf5.h"
 
 namespace unseen {
 
@@ -42,7 +44,7 @@ Field& Inputs::describe_model(Fields& fields) {
 
 void Inputs::describe(Fields& fields, bool required) {
   describe_model(fields).is_required = required;
-  fields.add("data", &data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR)")
+  fields.add("data", &data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR, HDF5)")
       .positional()
       .is_required = required;
   data_options.describe(fields);
@@ -60,13 +62,19 @@ std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
   const DataOptions& options = inputs.data_options;
   if (const auto open = opened.data.find(inputs.data); open != opened.data.end())
     return subset(open->second, options.selection.rows(open->second->catalog(), runtime.seed));
-  if (!live.data.contains(inputs.data)) return open_dataset(inputs.data, options, runtime.seed);
-  return open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed);
+  std::shared_ptr<Dataset> data =
+      live.data.contains(inputs.data)
+          ? open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed)
+          : open_dataset(inputs.data, options, runtime.seed);
+  if (data->catalog().holds_clouds) *has_clouds = true;
+  if (!*has_clouds && options.up != "auto") throw Error("--up", "it is for meshes and point clouds", "leave it out");
+  return data;
 }
 
 std::shared_ptr<Dataset> Context::further_dataset(const std::string& source, DataOptions options) const {
   options.class_map_may_miss = true;
-  if (fs::is_directory(source) || folded(fs::path(source).extension().string()).starts_with(".np"))
+  if (fs::is_directory(source) || folded(fs::path(source).extension().string()).starts_with(".np") ||
+      has_hdf5_extension(source))
     options.root = options.path_column = options.label_column = options.group_column = "";
   return dataset({.data = source, .data_options = options});
 }
@@ -82,6 +90,9 @@ std::shared_ptr<Model> Context::model(const Inputs& inputs, const Dataset& data)
     const Strings chosen = among(data.catalog().classes, inputs.data_options.selection.classes);
     return load(checkpoint(inputs), {.named_classes = chosen.empty() ? data.catalog().classes : chosen});
   }
+  if (data.catalog().holds_clouds)
+    throw Error(inputs.model, "a torch module is not run on point clouds",
+                "save its state dict, and give that file with arch=");
   std::unique_ptr<Model> model =
       open_foreign(live.models.at(inputs.model), inputs.model_options, data.catalog().inputs, runtime);
   if (pass.device != "auto" && c10::Device(pass.device).type() != model->info().device.type())
@@ -103,7 +114,7 @@ at::Tensor thumbnails(const Dataset& data, const Strings& names, int64_t side, c
   at::Tensor pictures = at::empty({std::ssize(names), side, side, 3}, at::kByte).zero_();
   runtime.for_each(std::ssize(names), [&](int64_t i) {
     try {
-      at::Tensor image = data.load(data.catalog().row_of(names[i])).tensors.at("image");
+      at::Tensor image = as_picture(data.load(data.catalog().row_of(names[i])).tensors.at("image"));
       if (image.is_floating_point()) {  // Its normalisation is not known, so its range is stretched to fit.
         image = image.narrow(2, 0, image.size(2) < 3 ? 1 : 3).expand({-1, -1, 3}) - image.min();
         image = (image * 255 / image.max().clamp_min(1e-9)).to(at::kByte);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -46,6 +47,8 @@ struct Context {
   fs::path out;  ///< The folder that the Result will be saved in, if any.
   LiveObjects live;
   Opened opened;
+  /// Whether point clouds have been opened, so that messages are to speak of those. Copies share it.
+  std::shared_ptr<std::atomic<bool>> has_clouds = std::make_shared<std::atomic<bool>>();
 
   std::shared_ptr<Dataset> dataset(const Inputs& inputs) const;
   /// The same for one of several data sets that share their options, of which it takes those that apply to it.

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "unseen/commands/command.h"
+#include "unseen/commands/corrupt/writers.h"
 #include "unseen/core/format.h"
 #include "unseen/core/interrupt.h"
 #include "unseen/data/corruptions/corruption.h"
@@ -10,13 +11,6 @@
 
 namespace unseen {
 namespace {
-
-/// A file that is there already must hold these very bytes, which lets a run that was stopped go on.
-void write_once(const fs::path& path, const std::string& bytes) {
-  if (!fs::exists(fs::symlink_status(path))) return AtomicFile(path).commit_in_haste(bytes);
-  if (map_file(path).view() != bytes)
-    throw Error(path, "it exists, and holds another image", "choose another --out, or remove what is there");
-}
 
 void require_folder_names(const Catalog& catalog) {
   for (const std::string& name : catalog.classes) {
@@ -29,32 +23,45 @@ void require_folder_names(const Catalog& catalog) {
 class CorruptCommand final : public Command {
  public:
   void describe(Fields& fields) override {
-    fields.add("data", &inputs_.data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR)")
+    fields
+        .add("data", &inputs_.data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR, HDF5)")
         .positional()
         .required();
-    fields.add("out", &out_, "The folder for <corruption>/<severity>/<class>/").shown_as("DIR").required();
+    fields.add("out", &out_, "The folder for <corruption>/<severity>/<class>/, or for HDF5 files of clouds")
+        .shown_as("DIR")
+        .required();
     corruption_.describe(fields);
     fields
-        .add(
-            "size", &size_,
-            "224 resizes to 224 x 224; 256,224 resizes, then crops, as is done by default to a larger image; or 'none'")
+        .add("size", &size_,
+             "224 resizes to 224 x 224; 256,224 resizes, then crops, as is done by default to a larger image; or "
+             "'none'. For clouds, their points")
         .shown_as("N[,N]");
     inputs_.data_options.describe(fields);
     fields.add("strict", &strict_, "Fail on an image that cannot be used, rather than skip it");
   }
 
   Result run(Context& context) const override {
-    const Framing framing = chosen_framing();
     Inputs unselected = inputs_;
     unselected.data_options.selection = {};
     const SharedData whole = context.dataset(unselected);
     const Indices rows = inputs_.data_options.selection.rows(whole->catalog(), context.runtime.seed);
-    const Strings names = gathered(plain_names(whole->catalog()), rows);
     const SharedData data = rows_of(whole, rows);
-    const Catalog& catalog = data->catalog();
-    check(catalog);
+    check(data->catalog());
+    const std::vector<Condition> conditions = corruption_.conditions(data->catalog().holds_clouds);
+    Result result = data->catalog().holds_clouds
+                        ? corrupt::write_clouds(*data, cloud_recipe(), conditions, out_, strict_, context.runtime)
+                        : write_images(*data, gathered(plain_names(whole->catalog()), rows), conditions, context);
+    result.run.erase("cached");
+    result.values["folder"] = out_;
+    for (const Condition& condition : conditions) result.values["sets"].push_back(condition.name());
+    return result;
+  }
 
-    const std::vector<Condition> conditions = corruption_.conditions();
+ private:
+  Result write_images(const Dataset& data, const Strings& names, const std::vector<Condition>& conditions,
+                      const Context& context) const {
+    const Framing framing = chosen_framing();
+    const Catalog& catalog = data.catalog();
     const Ranks& ranks = context.runtime.ranks;
     catalog.require_same_in(ranks);
     const Ranks::Share share = ranks.share(catalog.size());
@@ -72,7 +79,7 @@ class CorruptCommand final : public Command {
         at::Tensor corrupted;
         try {
           if (!image.defined()) {
-            const Sample sample = data->load(row);
+            const Sample sample = data.load(row);
             image = framing(sample).contiguous();
             if (image.sizes() != sample.tensors.at("image").sizes()) ++resized;
           }
@@ -83,8 +90,8 @@ class CorruptCommand final : public Command {
           return progress.advance();
         }
         const bool as_jpeg = corruption_.takes_jpeg(size_of(image));
-        write_once(fs::path(out_) / condition.name() / label / (names[row] + (as_jpeg ? ".jpg" : ".png")),
-                   as_jpeg ? encode_jpeg(corrupted) : encode_png(corrupted));
+        corrupt::write_once(fs::path(out_) / condition.name() / label / (names[row] + (as_jpeg ? ".jpg" : ".png")),
+                            as_jpeg ? encode_jpeg(corrupted) : encode_png(corrupted));
       }
       progress.advance();
       const std::scoped_lock lock(mutex);
@@ -101,21 +108,24 @@ class CorruptCommand final : public Command {
       resized += part["resized"].get<int64_t>();
     }
     Result result = describe_features(done);
-    result.run.erase("cached");
     if (size_.empty() && resized > 0)
       result.notes.push_back(sformat("{} first resized to 256 and cropped to 224 x 224; --size none keeps them whole.",
                                      counted(resized, "large image")));
     for (const auto& [way, count] : ways)
       result.notes.push_back(sformat("{} corrupted with {}.", counted(count, "image"), way));
     const int64_t files = done.catalog.size() * std::ssize(conditions);
-    result.values.update({{"folder", out_}, {"files", files}});
-    for (const Condition& condition : conditions) result.values["sets"].push_back(condition.name());
+    result.values["files"] = files;
     result.verdict =
         sformat("{} in {} are in {}.", counted(files, "file"), counted(std::ssize(conditions), "set"), out_);
     return result;
   }
 
- private:
+  Recipe cloud_recipe() const {
+    Recipe recipe = {.input = {1024, 1}, .fewest_points = 1};
+    if (!size_.empty()) recipe.set_size(size_);
+    return recipe;
+  }
+
   Framing chosen_framing() const {
     if (size_.empty()) return [](const Sample& sample) { return benchmark_view(sample.tensors.at("image")); };
     if (size_.size() == 1 && folded(size_[0]) == "none")
@@ -127,7 +137,7 @@ class CorruptCommand final : public Command {
 
   void check(const Catalog& catalog) const {
     require_nothing_skipped(catalog, {.strict = strict_});
-    require_folder_names(catalog);
+    if (!catalog.holds_clouds) require_folder_names(catalog);
     require_writable(fs::path(out_) / "image");
     if (catalog.inputs)
       throw Error(catalog.source, "its images are normalised tensors, which cannot be corrupted",
@@ -149,7 +159,7 @@ class CorruptCommand final : public Command {
 
 CommandInfo corrupt_command() {
   return {.name = "corrupt",
-          .summary = "Write corrupted copies of images, in the layout of ImageNet-C",
+          .summary = "Write corrupted copies of images or clouds, as ImageNet-C or ModelNet-C",
           .example = "unseen corrupt photos/ --out photos-c/ --corruptions all --severities 1,5",
           .needs = Needs::threads,
           .make = make_command<CorruptCommand>};

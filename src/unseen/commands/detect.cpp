@@ -5,6 +5,7 @@
 #include "unseen/data/listing.h"
 #include "unseen/detectors/trained/pupil.h"
 #include "unseen/features/precision_check.h"
+#include "unseen/formats/npy.h"
 
 namespace unseen {
 namespace ood {
@@ -16,11 +17,17 @@ struct Input {
   std::string prefix;
 };
 
-Part part_of_files(const Strings& paths, bool upright) {
+/// An npy file may also be an array of images, or of clouds.
+bool is_one_sample(const fs::path& path, bool of_clouds) {
+  if (folded(path.extension().string()) != ".npy") return has_sample_extension(path.native());
+  return of_clouds && fs::is_regular_file(path) && read_npy(map_file(path), path).dim() == 2;
+}
+
+Part part_of_files(const Strings& paths, const DataOptions& reading, uint64_t seed) {
   Listing listing;
   for (const std::string& path : std::set(paths.begin(), paths.end())) listing.entries.push_back({path});
-  listing.read = [upright](const Entry& entry) { return read_image(entry.name, upright); };
-  const SharedData data = open_dataset(listing, "the files", {}, 0);
+  listing.read = [upright = !reading.no_exif](const Entry& entry) { return read_image(entry.name, upright); };
+  const SharedData data = open_dataset(listing, "the files", reading, seed);
   return {"", data, nullptr, first_indices(data->catalog().size())};
 }
 
@@ -92,8 +99,10 @@ class DetectCommand final : public Command {
                   "give --features in place of images, or fit it with MODEL");
     }
     const double rate = threshold_.rate(saved.false_alarm_rate);
-    Examiner examiner(context, {.no_exif = saved.no_exif}, !features_.empty());
-    const std::vector<Input> inputs = open_inputs(examiner, /*upright=*/!saved.no_exif, context.pass.strict);
+    const DataOptions reading = {.no_exif = saved.no_exif, .up = saved.up};
+    *context.has_clouds = saved.model.recipe.value_or(Recipe()).takes_clouds();
+    Examiner examiner(context, reading, !features_.empty());
+    const std::vector<Input> inputs = open_inputs(examiner, reading, context);
     std::optional<Part> fresh;
     if (!threshold_.calibration.empty()) {
       fresh = examiner.open("calibration", threshold_.calibration, Role::validation);
@@ -128,12 +137,12 @@ class DetectCommand final : public Command {
   }
 
  private:
-  std::vector<Input> open_inputs(Examiner& examiner, bool upright, bool strict) const {
+  std::vector<Input> open_inputs(Examiner& examiner, const DataOptions& reading, const Context& context) const {
     if (!features_.empty()) return {{examiner.open(short_path(features_), features_, Role::judging)}};
     std::vector<Input> inputs;
     Strings files;
     for (const std::string& path : paths_) {
-      if (has_image_extension(path) && !fs::is_directory(path)) {
+      if (is_one_sample(path, *context.has_clouds) && !fs::is_directory(path)) {
         if (!fs::exists(path)) throw Error(path, "there is no such file", "check its path");
         files.push_back(path);
       } else {
@@ -144,8 +153,9 @@ class DetectCommand final : public Command {
       }
     }
     if (files.empty()) return inputs;
-    const Part loose = part_of_files(files, upright);
-    const Catalog lost = {.skipped = inputs.empty() || strict ? std::vector<Skipped>() : all_unreadable(*loose.data)};
+    const Part loose = part_of_files(files, reading, context.runtime.seed);
+    const Catalog lost = {.skipped = inputs.empty() || context.pass.strict ? std::vector<Skipped>()
+                                                                           : all_unreadable(*loose.data)};
     examiner.record(lost, "");
     if (lost.skipped.empty()) inputs.insert(inputs.begin(), {loose});
     return inputs;

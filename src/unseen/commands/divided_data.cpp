@@ -4,6 +4,7 @@
 
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
+#include "unseen/data/augmentation.h"
 #include "unseen/data/derived.h"
 #include "unseen/metrics/separability.h"
 
@@ -178,8 +179,15 @@ DividedData train_and_test(Inputs inputs, bool caps_training, const Context& con
   return {inputs, hold_out, /*trains=*/true, /*unseen_from_train=*/false, context};
 }
 
-void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data) {
+void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data, bool may_mix) {
   model.require_fit(data);
+  require_augmentations(options.augment, model.recipe, may_mix);
+  if (data.holds_clouds && options.steps > 0) {
+    if (!model.recipe.crops) throw Error("--resize none", "the clouds of a batch must be of one size", "give --size");
+    if (options.batch_size == 1 || (options.micro_batch > 0 && (options.batch_size - 1) % options.micro_batch == 0))
+      throw Error("", "a batch, or a part of one, would be a single cloud, which a batch norm cannot learn from",
+                  "change --batch-size or --micro-batch");
+  }
   if (data.inputs && (contains(options.augment, "rotate") || contains(options.augment, "jitter")))
     throw Error("--augment", "tensors that are normalised already cannot be rotated or recoloured",
                 "give the images themselves");

@@ -34,7 +34,7 @@ struct DividedData {
   std::string digest() const { return digest_of({train.get(), seen.get(), unseen.get(), choosing.get()}); }
 
   std::shared_ptr<Dataset> all;
-  std::unique_ptr<Dataset> train;
+  std::shared_ptr<Dataset> train;
   std::unique_ptr<Dataset> seen;      ///< Test images of the classes that are trained on.
   std::unique_ptr<Dataset> unseen;    ///< Images of the classes that are not.
   std::unique_ptr<Dataset> choosing;  ///< What picks the best step: of the unseen classes, if there are any.
@@ -45,8 +45,8 @@ struct DividedData {
 /// split, half of the images serve.
 DividedData train_and_test(Inputs inputs, bool caps_training, const Context& context);
 
-/// Throws unless the options, the model and the data suit each other.
-void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data);
+/// Throws unless the options, the model and the data suit each other. See `require_augmentations`.
+void require_trainable(const TrainOptions& options, const ModelInfo& model, const Catalog& data, bool may_mix = false);
 
 /// Throws if a class has no image that can be read, since a head would then have an output that it never learned.
 void require_every_class(const Dataset& train, const Recipe& recipe, const Context& context);

@@ -151,8 +151,8 @@ class DuplicatesCommand final : public Command {
     if (inputs.data_options.split.empty()) inputs.data_options.split = {"all"};
     Review review = {{context.dataset(inputs)}};
     if (!other_.empty())
-      review.sets.push_back(
-          context.further_dataset(other_, {.split = {"all"}, .no_exif = inputs.data_options.no_exif}));
+      review.sets.push_back(context.further_dataset(
+          other_, {.split = {"all"}, .no_exif = inputs.data_options.no_exif, .up = inputs.data_options.up}));
     const std::shared_ptr<Model> model = inputs.model.empty() ? nullptr : context.model(inputs, *review.sets.front());
     Features described = {.origin = {{"data", inputs.data}}};
     std::vector<Fingerprints> prints;

@@ -6,6 +6,8 @@
 #include "unseen/commands/paper_protocol.h"
 
 #include "unseen/core/format.h"
+#include "unseen/data/augmentation.h"
+#include "unseen/data/clouds/wolfmix.h"
 #include "unseen/features/precision_check.h"
 #include "unseen/train/trainer.h"
 
@@ -62,7 +64,7 @@ struct Job {
   bool head_is_new = false;
 
   const Catalog& seen_catalog() const {
-    return (data.train ? data.train : data.seen ? data.seen : data.unseen)->catalog();
+    return (data.train ? *data.train : data.seen ? *data.seen : *data.unseen).catalog();
   }
 };
 
@@ -88,20 +90,25 @@ void train(const Job& job, RunFolder& folder, const Context& context) {
     monitor.augmentations = paper::augmentations;
   }
   PrecisionChoice choice;
+  // Sampling a mesh takes longer than training on it.
+  const SharedData shown = options.trains() && seen.holds_clouds ? held(job.data.train, info.recipe) : job.data.train;
   std::vector<Stream> streams;
   if (options.trains()) {
     // The loss sees only the embedding. Each measurement checks its layers for itself.
     choice = choose_precision(context.pass.precision, {job.model.get(), {{info.layers.back(), "auto"}}},
                               *job.data.train, context.runtime);
-    streams.emplace_back("train", *job.data.train, info.recipe, options.training.augment, context.pass.strict);
+    streams.emplace_back("train", *shown, info.recipe, options.training.augment, context.pass.strict);
   }
   const auto measure = [&](Journal& journal) {
     monitor(journal);
     if (options.trains())
-      journal.facts["run"].update({{"precision", choice.arithmetic.name()}, {"precision_reason", choice.reason}});
+      journal.facts["run"].update({{"precision", choice.arithmetic.name()},
+                                   {"precision_reason", choice.reason},
+                                   {"augmentation", joined(options.training.augment, ", ")}});
   };
+  const Indices targets = options.trains() ? gathered(job.outputs, seen.labels) : Indices();
   const std::unique_ptr<Objective> objective =
-      cross_entropy(options.trains() ? gathered(job.outputs, seen.labels) : Indices());
+      seen.holds_clouds ? cloud_entropy(targets, mixes_clouds(options.training.augment)) : cross_entropy(targets);
   Trainer{*job.model, *objective, streams, options.training, choice.arithmetic.precision, context.runtime, measure}.run(
       folder);
 }
@@ -136,14 +143,19 @@ class FinetuneCommand final : public Command {
     Checkpoint checkpoint = context.checkpoint(inputs_);
     const Catalog& seen = job.seen_catalog();
     const Surgery intact = {.named_classes = options_.trains() ? Strings() : seen.classes};
-    job.model = context.load(checkpoint, intact);
+    const bool is_from_scratch = checkpoint.is_untrained() && options_.trains();
+    if (is_from_scratch && !options_.training.freeze.empty())
+      throw Error("--freeze", "the layers have not been trained, and would stay random", "leave it out");
+    if (options_.follows_paper() && seen.holds_clouds)
+      throw Error("--protocol paper", "it is for pictures", "leave it out");
+    if (!is_from_scratch) job.model = context.load(checkpoint, intact);
     if (options_.follows_paper()) {
       checkpoint = context.checkpoint(
           {.model = inputs_.model,
            .model_options = paper::preprocessing(inputs_.model_options, job.model->info().recipe.input)});
       job.model = context.load(checkpoint, intact);
     }
-    job.outputs = own_outputs(seen, job.model->info().classes);
+    if (!is_from_scratch) job.outputs = own_outputs(seen, job.model->info().classes);
     job.head_is_new = options_.trains() && job.outputs.empty();
     if (job.head_is_new) {
       job.model.reset();
@@ -151,9 +163,9 @@ class FinetuneCommand final : public Command {
       job.outputs = first_indices(std::ssize(seen.classes));
     }
     const ModelInfo& info = job.model->info();
-    job.options = resolved(info);
+    job.options = resolved(info, is_from_scratch);
     pooled_layers(info, job.options.pooling);  // Each of these fails now rather than after the folder is made.
-    require_trainable(job.options.training, info, seen);
+    require_trainable(job.options.training, info, seen, /*may_mix=*/true);
     if (!options_.trains()) return job;
     require_every_class(*job.data.train, info.recipe, context);
     if (!job.head_is_new)
@@ -164,11 +176,11 @@ class FinetuneCommand final : public Command {
   }
 
   /// The options, with what the protocol decides filled in.
-  FinetuneOptions resolved(const ModelInfo& model) const {
+  FinetuneOptions resolved(const ModelInfo& model, bool is_from_scratch) const {
     FinetuneOptions options = options_;
-    options.training.lr = options.training.highest_rate();
+    options.training.lr = options.training.highest_rate() * (is_from_scratch && options.training.lr == 0 ? 10 : 1);
     if (options.training.augment.empty())
-      options.training.augment = options.follows_paper() ? paper::augmentations : Strings{"crop"};
+      options.training.augment = options.follows_paper() ? paper::augmentations : usual_augmentations(model.recipe);
     if (!options.follows_paper()) return options;
     if (options.pooling.pool == "auto") options.pooling.pool = paper::pooling(model).pool;
     options.scoring = paper::scoring(options.scoring);

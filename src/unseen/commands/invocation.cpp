@@ -9,6 +9,7 @@
 #include "unseen/core/embedded.h"
 #include "unseen/core/format.h"
 #include "unseen/core/interrupt.h"
+#include "unseen/report/wording.h"
 
 namespace unseen {
 
@@ -76,7 +77,11 @@ void Invocation::prepare(const ProgressSink& progress) {
   claim_hardware();
   if (!out_.empty() && ranks().leads()) folder_.emplace(out_, info_->name, info_->files);
   context_.runtime.seed = seed_;
-  context_.runtime.progress = ranks().leads() ? progress : ProgressSink();
+  const auto worded = [progress, has_clouds = context_.has_clouds](ProgressState state) {
+    if (*has_clouds && state.unit == "image") state.unit = "cloud";
+    progress(state);
+  };
+  context_.runtime.progress = ranks().leads() && progress ? worded : ProgressSink();
   context_.out = out_;
 }
 
@@ -93,6 +98,7 @@ void Invocation::in_step(const std::function<void()>& work) const {
   } catch (const Error& error) {
     ranks().leave(/*succeeded=*/false);
     if (ranks().size() > 1) throw in_this_rank(error);
+    if (*context_.has_clouds) throw Error("", speaking_of_clouds(error.what()), speaking_of_clouds(error.remedy()));
     throw;
   } catch (...) {
     ranks().leave(/*succeeded=*/false);
@@ -116,6 +122,7 @@ Result Invocation::run(const ProgressSink& progress) {
     result = command_->run(context_);
     if (folder_) result.complete();
   });
+  if (*context_.has_clouds) speak_of_clouds(result);
   result.command = info_->name;
   result.ranks = ranks().size();
 

@@ -33,8 +33,9 @@ class ListCommand final : public Command {
     }
     std::map<std::string, Strings> groups;
     for (const Corruption& corruption : corruptions()) {
-      groups[corruption.group].push_back(corruption.name);
-      result.values["corruptions"].push_back({{"name", corruption.name}, {"group", corruption.group}});
+      groups[corruption.group + (corruption.is_for_clouds ? " (point clouds)" : "")].push_back(corruption.name);
+      result.values["corruptions"].push_back(
+          {{"name", corruption.name}, {"group", corruption.group}, {"for_clouds", corruption.is_for_clouds}});
     }
     Table grouped = {.reach = Reach::everywhere, .columns = {{"", "group"}, {"", "corruptions"}}};
     for (const auto& [group, names] : groups) grouped.rows.push_back({{group}, {joined(names, ", ")}});

@@ -65,7 +65,8 @@ class Run {
                    .exposure = !options_.outliers.empty(),
                    .groups = !options_.class_groups.empty(),
                    .pictures = !protocol_.train.catalog().inputs,
-                   .square = info.recipe.input.height == info.recipe.input.width};
+                   .square = info.recipe.input.height == info.recipe.input.width,
+                   .clouds = info.recipe.takes_clouds()};
     lineup_.narrow(means, examiner_.notes());
     for (const std::string& name : keys_of(overrides_)) {
       if (!contains(lineup_.chosen, find_detector(name)))

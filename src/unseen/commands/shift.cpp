@@ -3,6 +3,7 @@
 #include "unseen/commands/command.h"
 #include "unseen/commands/shift/domains.h"
 #include "unseen/commands/shift/survey.h"
+#include "unseen/data/clouds/modelnet.h"
 #include "unseen/data/corruptions/released.h"
 
 namespace unseen {
@@ -10,11 +11,12 @@ namespace unseen {
 void shift::ShiftOptions::describe(Fields& fields) {
   fields
       .add("shifted", &shifted,
-           "Sets to compare with DATA, with or without labels; also ImageNet-C, CIFAR-C and cue-conflict folders")
+           "Sets to compare with DATA, with or without labels; also ImageNet-C, CIFAR-C, ModelNet-C and cue-conflict "
+           "folders")
       .shown_as("NAME=DATA");
   fields.add("paired", &paired, "Shifted sets whose images are copies of DATA's, if they do not look it");
   corruption.describe(fields);
-  fields.add("baseline", &baseline, "For mCE: 'alexnet', or another model's saved result").shown_as("FILE");
+  fields.add("baseline", &baseline, "For mCE: 'alexnet', 'dgcnn', or another model's saved result").shown_as("FILE");
   fields.add("masks", &masks, "Foreground masks for DATA's images, to change their backgrounds").shown_as("DIR");
   fields.add("domains", &domains,
              "Subfolders of DATA to fit a probe to and test across, or 'all'; 'none' if they are classes");
@@ -36,6 +38,9 @@ class ShiftCommand final : public Command {
   Result run(Context& context) const override {
     shift::ShiftOptions options = options_;
     std::string& data = options.inputs.data;
+    if (const fs::path clean = fs::path(data) / modelnet::clean_file;
+        fs::exists(clean) && !find_stored_conditions(data).empty())
+      options.shifted.push_back(std::exchange(data, clean));
     if (find_stored_conditions(data).size() > 1)
       throw Error(data, "it holds corrupted images, and DATA is the clean ones",
                   "give those as DATA, and this as --shifted");

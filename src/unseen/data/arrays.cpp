@@ -65,7 +65,8 @@ Listing list_arrays(const fs::path& source, std::vector<ImageArray> arrays) {
   Listing listing;
   for (int64_t which = 0; ImageArray& array : arrays) {
     const std::string where = sformat("{} ({})", source.string(), array.name);
-    array.images = as_rgb(array.images, where);
+    listing.holds_clouds = array.images.is_floating_point() && array.images.dim() == 3 && array.images.size(2) == 3;
+    if (!listing.holds_clouds) array.images = as_rgb(array.images, where);
     if (!array.labels_from.empty()) listing.notes.push_back(sformat("Labels are from {}.", array.labels_from));
     const Strings labels = label_names(array.labels, array.images.size(0), array.class_names, where);
     for (int64_t i = 0; i < std::ssize(labels); ++i) {

@@ -13,7 +13,7 @@ inline const Strings label_words = {"labels", "label", "y", "targets", "target"}
 struct ImageArray {
   std::string name;  ///< Row i is "<name>#<i>".
   std::string split;
-  at::Tensor images;  ///< 8-bit: [n, height, width], or with 1 or 3 channels last or first.
+  at::Tensor images;  ///< 8-bit: [n, height, width], or with 1 or 3 channels last or first. Or clouds.
   at::Tensor labels;  ///< Whole numbers, [n] or [n, 1]; undefined if there are none.
   Strings class_names;
   std::string labels_from;  ///< Their file, where there was a choice.

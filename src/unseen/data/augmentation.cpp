@@ -5,6 +5,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "unseen/core/format.h"
+#include "unseen/data/clouds/wolfmix.h"
+
 namespace unseen {
 namespace {
 
@@ -88,9 +91,27 @@ at::Tensor jittered(const at::Tensor& pixels, Random& random) {
 
 }  // namespace
 
-Strings augmentation_names() { return {"none", "crop", "wide-crop", "shift", "flip", "rotate", "jitter"}; }
+Strings augmentation_names() {
+  Strings names = {"none", "crop", "wide-crop", "shift", "flip", "rotate", "jitter"};
+  names.insert(names.end(), cloud_augmentations.begin(), cloud_augmentations.end());
+  return names;
+}
+
+void require_augmentations(const Strings& names, const Recipe& recipe, bool may_mix) {
+  for (const std::string& name : names) {
+    if (name == "none" || contains(cloud_augmentations, name) == recipe.takes_clouds()) continue;
+    throw Error("--augment", sformat("'{}' is for {}", name, recipe.takes_clouds() ? "pictures" : "point clouds"),
+                recipe.takes_clouds() ? "choose from " + joined(cloud_augmentations, ", ") : "leave it out");
+  }
+  if (contains(names, "wolfmix") && distinct(names).size() > 1)
+    throw Error("--augment", "wolfmix is all the others already", "give it alone");
+  if (mixes_clouds(names) && !may_mix)
+    throw Error("--augment", "only `unseen finetune` trains on mixed clouds", "give pointwolf,scale");
+}
 
 at::Tensor augment(const at::Tensor& pixels, const Strings& names, const Recipe& recipe, Random random) {
+  if (is_cloud(pixels))
+    return augment_cloud(recipe.frame(pixels), names, QuickRandom(random.below(int64_t{1} << 53), "cloud"));
   const at::Tensor part = contains(names, "wide-crop") ? any_part(pixels, random) : at::Tensor();
   at::Tensor view = part.defined() ? resize(part, recipe.input, recipe.filter) : recipe.frame(pixels);
   if (contains(names, "crop")) view = resize(random_part(view, random), recipe.input, recipe.filter);

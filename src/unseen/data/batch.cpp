@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "unseen/core/device.h"
+#include "unseen/data/clouds/cloud.h"
 
 namespace unseen {
 namespace {
@@ -47,7 +48,16 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
       at::Tensor& image = sample.tensors.at("image");
       const bool waits = !device.is_cpu() && !framing && !sample.is_framed && suits_device(image);
       if (waits) recipe.resized({image.size(0), image.size(1)});  // For its errors.
-      if (!waits && !sample.is_framed) image = framing ? framing(sample) : recipe.frame(image);
+      if (!waits && (!sample.is_framed || (framing && is_cloud(image))))
+        image = framing ? framing(sample) : recipe.frame(image);
+      if (is_cloud(image)) {
+        recipe.require_enough(image.size(0));
+        image = image.unsqueeze(1);
+        if (!batch.rows.empty() && image.sizes() != columns["image"].front().sizes()) {
+          batch.deferred.push_back(row);
+          continue;
+        }
+      }
       is_framed.push_back(!waits);
       for (const auto& [name, tensor] : sample.tensors) columns[name].push_back(tensor);
       batch.rows.push_back(row);

@@ -13,6 +13,7 @@ struct Batch {
   NamedTensors tensors;  ///< Their tensors, stacked; "image" is the network's input. Empty if none could be read.
   std::vector<Skipped> skipped;
   std::vector<Strings> changes;  ///< To each of the rows.
+  Indices deferred;              ///< Clouds of another size than these, which need another batch.
 };
 
 /// Gives a sample's image at the size of the network's input, in place of `Recipe::frame`.

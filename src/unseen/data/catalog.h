@@ -52,6 +52,7 @@ struct Catalog {
   int64_t serial_classes = 0;
   bool classes_are_folders = false;
   std::optional<ReadyInputs> inputs;
+  bool holds_clouds = false;  ///< In place of images.
   std::vector<Skipped> skipped;
   Strings notes;  ///< Sentences on how the data was read.
 

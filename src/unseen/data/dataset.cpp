@@ -6,7 +6,10 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/arrays.h"
+#include "unseen/data/clouds/modelnet.h"
+#include "unseen/data/clouds/reader.h"
 #include "unseen/formats/class_names.h"
+#include "unseen/formats/shape.h"
 #include "unseen/formats/table.h"
 
 namespace unseen {
@@ -14,18 +17,20 @@ namespace {
 
 class ListedDataset final : public Dataset {
  public:
-  ListedDataset(Catalog catalog, Listing listing) : Dataset(std::move(catalog)), listing_(std::move(listing)) {}
+  ListedDataset(Catalog catalog, Listing listing, std::optional<CloudReader> clouds)
+      : Dataset(std::move(catalog)), listing_(std::move(listing)), clouds_(std::move(clouds)) {}
 
   Sample load(int64_t index) const override { return decoded(index, listing_.read(listing_.entries[index])); }
 
   std::optional<Sample> load_unless(int64_t index, const IsKnown& is_known) const override {
     const StoredImage stored = listing_.read(listing_.entries[index]);
-    if (is_known(index, stored.digest())) return std::nullopt;
+    if (is_known(index, clouds_ ? clouds_->digest(stored) : stored.digest())) return std::nullopt;
     return decoded(index, stored);
   }
 
  private:
   Sample decoded(int64_t index, const StoredImage& stored) const {
+    if (clouds_) return {index, catalog().names[index], {{"image", (*clouds_)(stored)}}, {}, listing_.is_framed};
     Image image = stored.decode();
     const std::optional<ReadyInputs>& inputs = catalog().inputs;
     if (image.pixels.is_floating_point() ? !inputs || image.pixels.sizes() != at::IntArrayRef(inputs->shape)
@@ -36,6 +41,7 @@ class ListedDataset final : public Dataset {
   }
 
   Listing listing_;
+  std::optional<CloudReader> clouds_;
 };
 
 Listing list_source(const fs::path& source, const DataOptions& options) {
@@ -44,12 +50,14 @@ Listing list_source(const fs::path& source, const DataOptions& options) {
   }
   if (folded(source.extension().string()) == ".json" && !fs::is_directory(source))
     return list_split_file(source, options);
+  std::optional<Listing> clouds = modelnet::list(source);
   std::vector<ImageArray> arrays = read_arrays(source);
-  if (arrays.empty() && !fs::is_directory(source)) return list_table(source, options);
+  if (arrays.empty() && !clouds && !fs::is_directory(source)) return list_table(source, options);
   if (!(options.root + options.path_column + options.label_column + options.group_column).empty()) {
     throw Error(source, "it is not a list, so --root and the --...-column options cannot apply",
                 "leave them out, or give a CSV list with the columns path,label,group");
   }
+  if (clouds && arrays.empty()) return std::move(*clouds);
   return arrays.empty() ? list_folder(source, options) : list_arrays(source, std::move(arrays));
 }
 
@@ -138,6 +146,8 @@ ReadyInputs inspect_inputs(const Listing& listing, const std::string& source) {
 
 }  // namespace
 
+bool has_sample_extension(std::string_view name) { return has_image_extension(name) || has_shape_extension(name); }
+
 std::string row_number(int64_t row, int64_t rows) { return sformat("#{:0{}}", row, std::to_string(rows - 1).size()); }
 
 Catalog number(Listing& listing) {
@@ -213,6 +223,8 @@ void DataOptions::describe(Fields& fields) {
   fields.add("label_column", &label_column, "A list's column of labels, if it has an unusual name");
   fields.add("group_column", &group_column, "A list's column of groups (patient, video) that no split may divide");
   fields.add("no_exif", &no_exif, "Do not turn photos upright by their EXIF tag");
+  fields.add("up", &up, "The axis that points up in meshes and clouds; auto is z in OFF files, as in ModelNet, else y")
+      .one_of({"auto", "x", "y", "z"});
 }
 
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed) {
@@ -223,8 +235,8 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
                                       uint64_t seed) {
   if (listing.entries.empty()) {
     throw Error(source, "there are no images in it",
-                "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) per class, a CSV list, or an "
-                "array file itself");
+                "give a folder with one subfolder of images (JPEG, PNG, WebP, TIFF, BMP) or of clouds (OFF, PLY, OBJ, "
+                "XYZ, npy) per class, a CSV list, or an array file itself");
   }
   const Strings splits = keep_splits(listing, source, options);
   if (options.needs_no_labels && std::ranges::count(listing.entries, "", &Entry::label) > 0) {
@@ -240,7 +252,11 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
   const Indices rows = options.selection.rows(catalog, seed);
   listing.entries = gathered(listing.entries, rows);
   if (listing.holds_inputs) catalog.inputs = inspect_inputs(listing, source);
-  return std::make_unique<ListedDataset>(catalog.subset(rows), std::move(listing));
+  const auto shapes = std::ranges::count_if(listing.entries, has_shape_extension, &Entry::name);
+  catalog.holds_clouds = listing.holds_clouds || 2 * shapes > std::ssize(rows);
+  std::optional<CloudReader> clouds;
+  if (catalog.holds_clouds) clouds.emplace(listing, options.up, seed, catalog.notes);
+  return std::make_unique<ListedDataset>(catalog.subset(rows), std::move(listing), std::move(clouds));
 }
 
 }  // namespace unseen

@@ -13,9 +13,9 @@ namespace unseen {
 struct Sample {
   int64_t index = 0;
   std::string name;
-  NamedTensors tensors;    ///< "image" is [height, width, 3], 8-bit RGB.
+  NamedTensors tensors;    ///< "image" is [height, width, 3], 8-bit RGB; or a point cloud.
   Strings changes;         ///< See Image::changes.
-  bool is_framed = false;  ///< The image has the size of the network's input, and must not be cropped again.
+  bool is_framed = false;  ///< The image is as the network is to get it, and must not be cropped again.
 };
 
 /// Told the digest of a sample's content, says whether the caller can do without the sample.
@@ -48,6 +48,7 @@ struct DataOptions {
   std::string label_column;
   std::string group_column;
   bool no_exif = false;
+  std::string up = "auto";
 
   // No option sets these.
   bool class_map_may_miss = false;  ///< The map serves several data sets.
@@ -57,7 +58,7 @@ struct DataOptions {
   void describe(Fields& fields);
 };
 
-/// `source` is a folder of classes or splits, a list file, or arrays (IDX, NumPy, CIFAR).
+/// `source` is a folder of classes or splits, a list file, or arrays (IDX, NumPy, CIFAR, HDF5).
 std::unique_ptr<Dataset> open_dataset(const std::string& source, const DataOptions& options, uint64_t seed);
 
 /// Which of the `present` splits of `source` the user means by `typed`, in `option`.

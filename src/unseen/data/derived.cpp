@@ -58,7 +58,9 @@ class Held final : public Dataset {
         index, [&](int64_t, const std::string& digest) { return is_known(index, slot.digest = digest); });
     if (!sample) return std::nullopt;
     at::Tensor& image = sample->tensors.at("image");
-    if (!stays_(size_of(image))) {
+    if (catalog().holds_clouds) {
+      if (!std::exchange(sample->is_framed, true)) image = recipe_.frame(image).clone();
+    } else if (!stays_(size_of(image))) {
       image = framed_images()[index].copy_(sample->is_framed ? image : recipe_.frame(image));
       sample->is_framed = true;
     }

@@ -25,8 +25,8 @@ inline SharedData rows_of(const SharedData& whole, const Indices& rows) {
 /// Each sample after `change`, whose outcome must follow from the sample's image and name, and from `key`.
 SharedData changed(const SharedData& base, const std::string& key, std::function<void(Sample&)> change);
 
-/// Decodes each image once, and holds it framed by the recipe; or as it is, if it `stays`. Many are held in a
-/// temporary file.
-SharedData held(const SharedData& base, const Recipe& recipe, bool (*stays)(Size));
+/// Decodes each image once, and holds it framed by the recipe; or as it is, if it `stays`, which no cloud is asked.
+/// Many are held in a temporary file.
+SharedData held(const SharedData& base, const Recipe& recipe, bool (*stays)(Size) = nullptr);
 
 }  // namespace unseen

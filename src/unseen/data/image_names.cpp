@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "unseen/formats/image.h"
+#include "unseen/data/listing.h"
 
 namespace unseen {
 
@@ -10,7 +10,7 @@ Strings plain_names(const Catalog& catalog) {
   const auto visible = [](const std::string& name) { return name.starts_with('.') ? '_' + name : name; };
   Strings names;
   for (const fs::path path : catalog.names)
-    names.push_back(visible(has_image_extension(path.native()) ? path.stem() : path.filename()));
+    names.push_back(visible(has_sample_extension(path.native()) ? path.stem() : path.filename()));
   for (const bool by_path : {true, false}) {
     std::map<std::pair<int64_t, std::string>, Indices> uses;
     for (int64_t row = 0; row < catalog.size(); ++row) uses[{catalog.labels[row], names[row]}].push_back(row);

@@ -4,19 +4,34 @@
 #include "unseen/core/format.h"
 #include "unseen/core/interrupt.h"
 #include "unseen/data/listing.h"
+#include "unseen/formats/shape.h"
 
 namespace unseen {
 namespace {
 
-/// The image files under a folder, as paths relative to it.
+/// The image files under a folder, or else its meshes and clouds, as paths relative to it.
 struct Tree {
   Strings images;
   std::vector<Strings> folders;  ///< Those one and two levels down, whether or not they hold images.
   std::map<std::string, int64_t> others_by_extension;
 
-  explicit Tree(const fs::path& root) { walk(root, {}); }
+  explicit Tree(const fs::path& root) {
+    walk(root, {});
+    // Meshes come with textures, and images with arrays of all kinds.
+    const auto is_array = [](const fs::path& name) { return folded(name.extension().string()) == ".npy"; };
+    const int64_t surely_shapes = std::ssize(shapes_) - std::ranges::count_if(shapes_, is_array);
+    if (surely_shapes > 0)
+      std::erase_if(shapes_, [&](const std::string& name) { return is_array(name) && !contains(name, '/'); });
+    if (images.empty() || surely_shapes > std::ssize(images)) std::swap(images, shapes_);
+    std::ranges::for_each(shapes_, [this](const std::string& name) { ignore(name); });
+  }
 
  private:
+  void ignore(const fs::path& name) {
+    if (name.has_parent_path())
+      ++others_by_extension[name.has_extension() ? name.extension().string() : "no extension"];
+  }
+
   static bool is_clutter(const std::string& name) {
     static const Strings clutter = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"};
     return name.starts_with('.') || contains(clutter, name);
@@ -37,14 +52,17 @@ struct Tree {
         walk(item.path(), below);
       } else if (has_image_extension(name)) {
         images.push_back(joined(below, "/"));
-      } else if (!parts.empty()) {
-        ++others_by_extension[item.path().has_extension() ? item.path().extension().string() : "no extension"];
+      } else if (has_shape_extension(name)) {
+        shapes_.push_back(joined(below, "/"));
+      } else {
+        ignore(joined(below, "/"));
       }
     }
     ancestors_.pop_back();
   }
 
   std::vector<fs::path> ancestors_;
+  Strings shapes_;
 };
 
 /// For each top folder that holds images, the subfolders they are in; "" stands for the top folder itself.

@@ -13,9 +13,9 @@ Columns read_columns(const fs::path& file, const DataOptions& options, TextTable
     const Columns columns = find_columns(cells, options);
     return columns.path != absent && columns.label != absent;
   };
-  const auto is_sample = [](const Strings& cells) { return cells.size() > 1 && has_image_extension(cells.front()); };
+  const auto is_sample = [](const Strings& cells) { return cells.size() > 1 && has_sample_extension(cells.front()); };
   const auto is_path = [](const Strings& cells) {
-    return cells.size() == 1 && has_image_extension(cells.front()) &&
+    return cells.size() == 1 && has_sample_extension(cells.front()) &&
            cells.front().find_first_of(",\t;|") == std::string::npos;
   };
   table = read_table(file, {is_header, is_sample, is_path});
@@ -68,7 +68,7 @@ std::optional<fs::path> locate(const fs::path& root, const std::string& name) {
 }  // namespace
 
 Listing list_table(const fs::path& file, const DataOptions& options) {
-  if (has_image_extension(file.string())) {
+  if (has_sample_extension(file.string())) {
     throw Error(file, "it is a single image", "give a folder with one subfolder of images per class, or a CSV list");
   }
   Listing listing;
@@ -81,7 +81,7 @@ Listing list_table(const fs::path& file, const DataOptions& options) {
       return Error(sformat("{}, line {}", file.string(), row.line), cause, remedy);
     };
     const std::string path = row.cell(columns.path);
-    if (row.cells.front().find_first_of("#`") == 0 && !has_image_extension(path)) continue;  // A comment or a fence.
+    if (row.cells.front().find_first_of("#`") == 0 && !has_sample_extension(path)) continue;  // A comment or a fence.
     if (row.cells.size() > columns.count) {
       throw fault(sformat("it has {} cells, where {} are expected", row.cells.size(), columns.count),
                   "put quotes around a value that holds the separator");

@@ -29,8 +29,16 @@ struct Listing {
   /// Whether the images are a network's inputs already: floating-point, [height, width, channels].
   bool holds_inputs = false;
 
+  /// Whether they are arrays of points. Files are known to be clouds by their names.
+  bool holds_clouds = false;
+  bool keeps_order = false;  ///< The first points of each cloud are a fair sample of it already.
+  bool is_framed = false;    ///< All the points of each must reach the network.
+
   std::function<StoredImage(const Entry&)> read;
 };
+
+/// Whether the name is that of an image file, or of a mesh's or a cloud's.
+bool has_sample_extension(std::string_view name);
 
 /// "#007": the end of the name of a row that has no name of its own. It sorts as the numbers do.
 std::string row_number(int64_t row, int64_t rows);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "unseen/core/format.h"
+#include "unseen/data/clouds/cloud.h"
 
 namespace unseen {
 
@@ -58,7 +59,22 @@ Size Recipe::resized(Size size) const {
   return size;
 }
 
+void Recipe::require_enough(int64_t points, const std::string& where) const {
+  if (points >= std::max(fewest_points, neighbours)) return;
+  throw Error(where,
+              sformat("the network cannot run on {}; it needs {}", counted(points, "point"),
+                      std::max(fewest_points, neighbours)),
+              points < fewest_points ? "use more points, or another network" : "use more points, or lower --graph-k");
+}
+
 at::Tensor Recipe::frame(const at::Tensor& pixels) const {
+  if (is_cloud(pixels) && crops && takes_clouds()) {
+    if (pixels.size(0) >= input.height) return pixels.narrow(0, 0, input.height);
+    throw Error("",
+                sformat("it has {}, fewer than the {} that are taken of each", counted(pixels.size(0), "point"),
+                        with_commas(input.height)),
+                "lower --size, or give --resize none to take all that each has");
+  }
   if (pixels.is_floating_point()) return pixels;
   const Size size = resized(size_of(pixels));
   const auto start = [&](int64_t margin) {
@@ -93,6 +109,7 @@ at::Tensor Recipe::normalise(const at::Tensor& framed) const {
 }
 
 at::Tensor Recipe::picture_of(const at::Tensor& input) const {
+  if (takes_clouds()) return as_picture(input.cpu().squeeze(2).t().contiguous());
   const auto per_channel = [](const std::array<double, 3>& values) {
     return to_tensor(std::vector(values.begin(), values.end()));
   };
@@ -103,6 +120,13 @@ at::Tensor Recipe::picture_of(const at::Tensor& input) const {
 void Recipe::set_size(const Strings& typed) {
   const int64_t resized = parse_integer(typed.front()).value_or(0);
   const int64_t side = parse_integer(typed.back()).value_or(0);
+  if (takes_clouds()) {
+    if (typed.size() > 1 || side < 1 || side > largest_input_side)
+      throw Error("--size", sformat("'{}' is not a number of points", joined(typed, ",")),
+                  sformat("give, say, 1024; at most {}", largest_input_side));
+    input.height = side;
+    return;
+  }
   if (typed.size() > 2 || side < 1 || resized < side || resized > largest_input_side) {
     throw Error("--size", sformat("'{}' is not a size, or a size and a smaller crop", joined(typed, ",")),
                 sformat("give, say, 224 or 256,224; at most {}", largest_input_side));
@@ -114,6 +138,9 @@ void Recipe::set_size(const Strings& typed) {
 }
 
 std::string Recipe::describe() const {
+  if (takes_clouds())
+    return (crops ? counted(input.height, "point") : "all points") +
+           (neighbours > 0 ? sformat(", k = {}", neighbours) : "");
   const char* method = name_of(filter);
   std::string text = squash.height > 0  ? sformat("resize to {} x {} ({})", squash.width, squash.height, method)
                      : shorter_side > 0 ? sformat("shorter side {} ({})", shorter_side, method)

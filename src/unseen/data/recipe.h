@@ -43,9 +43,17 @@ struct Recipe {
   std::array<double, 3> mean = {0, 0, 0};
   std::array<double, 3> deviation = {1, 1, 1};
 
+  /// Not 0 for a network of point clouds. Its `input` is then {points, 1}, of which a crop takes the first.
+  int64_t fewest_points = 0;
+  int64_t neighbours = 0;  ///< Of each point, if that network has a graph.
+
+  bool takes_clouds() const { return fewest_points > 0; }
+  /// Throws if that network cannot run on so few, naming `where` they are.
+  void require_enough(int64_t points, const std::string& where = "") const;
+
   /// What an image of that size is resized to. Throws if it cannot be framed.
   Size resized(Size size) const;
-  /// The resize and the crop. [height, width, 3] 8-bit in and out, or a batch of those, on any device.
+  /// The resize and the crop. [height, width, 3] 8-bit in and out, or a batch of those, on any device. Or a cloud.
   at::Tensor frame(const at::Tensor& pixels) const;
   /// Framed images [batch, height, width, 3] as fp32 [batch, 3, height, width], stored channels last.
   at::Tensor normalise(const at::Tensor& framed) const;

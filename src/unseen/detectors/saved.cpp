@@ -20,7 +20,9 @@ Json recipe_json(const Recipe& recipe) {
           {"rounds_crop", recipe.rounds_crop},
           {"rescale", recipe.rescale},
           {"mean", recipe.mean},
-          {"std", recipe.deviation}};
+          {"std", recipe.deviation},
+          {"fewest_points", recipe.fewest_points},
+          {"neighbours", recipe.neighbours}};
 }
 
 Recipe read_recipe(const Json& json) {
@@ -36,7 +38,9 @@ Recipe read_recipe(const Json& json) {
           json.at("rounds_crop"),
           json.at("rescale"),
           json.at("mean"),
-          json.at("std")};
+          json.at("std"),
+          json.value("fewest_points", 0),
+          json.value("neighbours", 0)};
 }
 
 NamedTensors under(const NamedTensors& tensors, const std::string& prefix) {
@@ -88,6 +92,7 @@ SavedDetector read_detector(const Json& json, const fs::path& file) {
   saved.widths = json.at("widths");
   saved.normal = json.at("normal");
   saved.no_exif = json.at("no_exif");
+  saved.up = json.value("up", saved.up);
   std::ranges::copy(to_vector<int64_t>(tensors.at("fitted")), std::back_inserter(saved.fitted));
   if (std::ssize(saved.classes) != saved.lens.head.size() || !saved.origin.is_object()) throw damaged_file(file);
   ModelTie& model = saved.model;
@@ -124,6 +129,7 @@ std::map<std::string, std::string> SavedDetector::files() const {
                {"labels", model.labels},
                {"preprocessing", model.recipe ? recipe_json(*model.recipe) : Json()},
                {"no_exif", no_exif},
+               {"up", up},
                {"takes_inputs", model.takes_inputs},
                {"channels", model.channels},
                {"pool", lens.pool},

@@ -30,6 +30,7 @@ struct SavedDetector {
   Strings normal;                ///< The classes that it counts as normal, as the data named them.
   std::vector<uint64_t> fitted;  ///< A hash of each image that it was fitted to or chosen on.
   bool no_exif = false;
+  std::string up = "auto";
   ModelTie model;
   std::map<std::string, int64_t> widths;  ///< Of what it reads of a pass.
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "unseen/core/format.h"
+#include "unseen/data/clouds/cloud.h"
 #include "unseen/formats/image.h"
 #include "unseen/metrics/neighbours.h"
 #include "unseen/metrics/ssim.h"
@@ -23,7 +24,7 @@ constexpr double rms_radius = 24.7;
 constexpr double dssim_radius = 0.2205;
 
 at::Tensor thumbnail_of(const at::Tensor& image) {
-  return resize(image, thumbnail_size, Filter::bilinear).flatten().to(at::kFloat);
+  return resize(as_picture(image), thumbnail_size, Filter::bilinear).flatten().to(at::kFloat);
 }
 at::Tensor outlines_of(const at::Tensor& thumbnails) {
   const at::Tensor centred = thumbnails - thumbnails.mean(1, /*keepdim=*/true);
@@ -112,7 +113,7 @@ std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const F
 }
 
 at::Tensor compared_view(const Dataset& data, int64_t row) {
-  return resize(data.load(row).tensors.at("image"), compared_size, Filter::bilinear).contiguous();
+  return resize(as_picture(data.load(row).tensors.at("image")), compared_size, Filter::bilinear).contiguous();
 }
 
 double rms_between(const at::Tensor& a, const at::Tensor& b) {

@@ -80,7 +80,8 @@ void PassOptions::describe(Fields& fields) {
 
 int64_t PassOptions::batch_for(const ModelInfo& model) const {
   if (batch_size > 0) return batch_size;
-  return model.device.is_cpu() ? 4 : 32;
+  if (!model.device.is_cpu()) return 32;
+  return model.recipe.takes_clouds() ? 1 : 4;
 }
 
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {

@@ -151,6 +151,11 @@ PrecisionChoice own_choice(const std::string& asked, const Extractor& extract, c
                            const Runtime& runtime, FeatureCache* cache) {
   const ModelInfo& model = extract.model->info();
   const bool is_int8 = asked == "int8";
+  if (model.recipe.takes_clouds()) {
+    constexpr const char* reason = "networks of point clouds run in fp32";
+    if (is_int8 || asked == "bf16") throw Error("--precision " + asked, reason, "leave the option out");
+    return {{}, reason};
+  }
   if (is_int8) require_int8(model);
   if (asked != "bf16" && !model.own_precision.empty()) return {{}, "the module's own"};
   if (asked == "fp32") return {{}, "as asked"};

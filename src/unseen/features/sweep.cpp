@@ -42,9 +42,13 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
       if (stored) found[row] = std::move(*stored);
       return found.contains(row);
     };
-    const Batch batch = load_batch(data, part, model.recipe, strict, framing, is_kept ? is_known : IsKnown(), device);
-    for (const auto& [row, stored] : found) accept({row}, stored.vectors, {stored.changes});
-    if (!batch.rows.empty()) {
+    std::vector<Skipped> skipped;
+    for (Indices waiting(part.begin(), part.end()); !waiting.empty();) {
+      const Batch batch =
+          load_batch(data, waiting, model.recipe, strict, framing, is_kept ? is_known : IsKnown(), device);
+      waiting = batch.deferred;
+      skipped.insert(skipped.end(), batch.skipped.begin(), batch.skipped.end());
+      if (batch.rows.empty()) continue;
       const std::vector<at::Tensor> vectors = network(batch.tensors.at("image"), arithmetic);
       accept(batch.rows, vectors, batch.changes);
       Strings keys;
@@ -56,9 +60,10 @@ Sweep::Outcome Sweep::operator()(const Indices& rows, const Arithmetic& arithmet
         finished->add(network, arithmetic, keys[i], row);
       }
     }
+    for (const auto& [row, stored] : found) accept({row}, stored.vectors, {stored.changes});
     progress.advance(std::ssize(part));
     const std::scoped_lock lock(mutex);
-    outcome.skipped.insert(outcome.skipped.end(), batch.skipped.begin(), batch.skipped.end());
+    outcome.skipped.insert(outcome.skipped.end(), skipped.begin(), skipped.end());
     outcome.cached += cached;
   });
   std::ranges::sort(outcome.kept);

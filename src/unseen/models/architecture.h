@@ -34,9 +34,13 @@ struct Storage {
   bool head_holds_norm = false;  ///< If so, a checkpoint without a head lacks the norm too.
 };
 
+/// The `library` of the networks that no other has a layout for, and the version of ours.
+constexpr const char* own_library = "unseen";
+constexpr int64_t own_format_version = 1;
+
 /// One way in which a family of networks is stored.
 struct Architecture {
-  std::string library;  ///< "transformers", "timm" or "open_clip".
+  std::string library;  ///< "transformers", "timm", "open_clip" or `own_library`.
   Strings types;        ///< The values of `model_type` or `architecture` in config.json.
   std::string title;
   std::string processor;  ///< The transformers image processor that goes with it.
@@ -49,6 +53,7 @@ struct Architecture {
   bool (*cut)(ParsedJson& config, CutPoint point) = nullptr;
   std::string pooling = "avg";  ///< The `global_pool` that a timm config must have.
   Strings model_arguments;      ///< The `model_args` of a timm config that `load` honours.
+  Recipe cloud_recipe;          ///< For a network of point clouds, whose config need give none.
 };
 
 const std::vector<Architecture>& architectures();
@@ -68,5 +73,8 @@ Architecture timm_resnet();
 Architecture timm_vgg();
 Architecture transformers_clip();
 Architecture open_clip();
+Architecture pointnet();
+Architecture dgcnn();
+Architecture rpc();
 
 }  // namespace unseen

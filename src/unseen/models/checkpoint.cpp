@@ -10,9 +10,12 @@ namespace unseen {
 namespace {
 
 const Architecture& find_architecture(const Config& config) {
-  const std::string library = config.has("model_cfg")      ? "open_clip"
-                              : config.has("architecture") ? "timm"
-                                                           : "transformers";
+  const std::string library = config.has("model_cfg")                 ? "open_clip"
+                              : config.has("architecture")            ? "timm"
+                              : config.text("library") == own_library ? own_library
+                                                                      : "transformers";
+  if (library == own_library && config.count("format_version", 1) > own_format_version)
+    throw config.unsupported("format_version", "use the release that saved it, or a later one");
   const std::string type =
       library == "open_clip" ? "clip" : config.text(library == "timm" ? "architecture" : "model_type");
   Strings supported;
@@ -32,6 +35,15 @@ Strings timm_names() {
     if (known.library == "timm") names.insert(names.end(), known.types.begin(), known.types.end());
   }
   return names;
+}
+
+/// The config of the network of point clouds that has this name, if one has.
+std::optional<Config> cloud_config(const std::string& name) {
+  for (const Architecture& known : architectures()) {
+    if (known.library == own_library && contains(known.types, folded(name)))
+      return Config(name, {{"library", own_library}, {"model_type", folded(name)}});
+  }
+  return std::nullopt;
 }
 
 std::unique_ptr<Backbone> load_backbone(const Architecture& architecture, const Config& config, const Weights& weights,
@@ -92,6 +104,7 @@ Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSin
                 "say where it is with --arch");
   }
   is_bare_ = !prompts && fs::is_regular_file(name_);
+  is_untrained_ = !is_bare_ && cloud_config(name_) && !fs::exists(fs::path(name_) / "config.json");
   towers_ = !prompts ? name_ : options_.arch.empty() ? prompts->backbone : options_.arch;
   description_ = prompts ? read_description(towers_, progress) : describe(progress);
   architecture_ = &find_architecture(description_.config);
@@ -101,6 +114,7 @@ Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSin
                 prompts ? "give --arch the model that they were learned with" : "leave the option out");
   }
   recipe_ = read_recipe();
+  if (is_untrained_) return;
   files_ = is_bare_ ? std::vector<fs::path>{name_}
                     : weight_files(*description_.repository, library() == "open_clip" ? "open_clip_" : "");
   if (is_clip)
@@ -123,6 +137,9 @@ Checkpoint::Description Checkpoint::read_description(const std::string& name, co
 
 Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const {
   const std::string& arch = options_.arch;
+  if (const std::optional<Config> config = cloud_config(is_bare_ ? arch : name_);
+      config && (is_bare_ || (is_untrained_ && arch.empty())))
+    return {nullptr, *config};
   if (!is_bare_ && arch.empty()) return read_description(name_, progress);
   if (!is_bare_)
     throw Error(name_, "--arch is for a file of weights, and there is no such file",
@@ -150,6 +167,12 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
 Recipe Checkpoint::read_recipe() const {
   if (options_.recipe) return options_.applied_to(*options_.recipe);
   const auto& [repository, config] = description_;
+  if (Recipe own = architecture_->cloud_recipe; own.takes_clouds()) {
+    own.input.height = config.count("points", own.input.height);
+    if (own.input.height > largest_input_side) throw config.unsupported("points");
+    if (own.neighbours > 0) own.neighbours = config.count("neighbours", own.neighbours);
+    return options_.applied_to(own);
+  }
   const bool is_timm = library() == "timm";
   if (options_.resize == "test" && (!is_timm || !options_.size.empty())) {
     throw Error("--resize test", "only a timm checkpoint's own recipe has a separate test size",
@@ -167,13 +190,16 @@ Recipe Checkpoint::read_recipe() const {
 }
 
 Weights Checkpoint::read_weights(const Surgery& surgery) const {
-  Weights weights(files_, options_.state_key,
-                  sformat("{}{}", is_bare_ ? "--arch " + options_.arch : "config.json",
-                          options_.size.empty() || !description_.repository ? "" : " with this --size"));
+  const Weights weights =
+      is_untrained_ ? Weights(surgery.seed)
+                    : Weights(files_, options_.state_key,
+                              sformat("{}{}", is_bare_ ? "--arch " + options_.arch : "config.json",
+                                      options_.size.empty() || !description_.repository ? "" : " with this --size"));
   if (library() != "timm") weights.rename(sformat(R"(^{}\.)", description_.config.text("model_type")), "");
   weights.rename(R"(^(classifier\.[16]|fc|fc\.1|head|head\.fc)\.(?=weight|bias))", "classifier.");
-  weights.keep_names();
   const Storage& storage = architecture_->storage;
+  if (library() == own_library) weights.rename(sformat(R"(^{}\.)", storage.head), "classifier.");
+  weights.keep_names();
   if (surgery.last_layer || !surgery.classes.empty())
     weights.ignore(R"(^(cls_|distillation_)?classifier\.(weight|bias))");
   if (!surgery.classes.empty()) (weights / "classifier").start_fresh(derive_seed(surgery.seed, "head"));
@@ -212,18 +238,27 @@ std::string Checkpoint::saved_key(const std::string& key) const {
   const std::string scope = key.substr(0, key.rfind('.'));
   if (scope == "classifier") return storage.head + key.substr(scope.size());
   const bool is_outside = scope.ends_with("_classifier") || (storage.head_holds_norm && scope == storage.final_norm);
-  return library() == "timm" || is_outside ? key : description_.config.text("model_type") + "." + key;
+  return library() != "transformers" || is_outside ? key : description_.config.text("model_type") + "." + key;
 }
 
 std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
+  if (is_untrained_ && surgery.classes.empty()) {
+    throw Error(
+        name_, "it has not been trained, so its weights would be random",
+        sformat("give the model that `unseen finetune {0} DATA --out DIR` saves; or a file of weights, with --arch {0}",
+                name_));
+  }
   const bool is_altered = surgery.last_layer || !surgery.classes.empty();
   ParsedJson settings = description_.config.json();
+  if (recipe_.takes_clouds())
+    settings.update({{"format_version", own_format_version}, {"points", recipe_.input.height}});
+  if (recipe_.neighbours > 0) settings["neighbours"] = recipe_.neighbours;
   if (surgery.last_layer)
     TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
   // Member by member: GCC 12 destroys a nested aggregate twice if a later initialiser throws.
   NativeModel::Parts parts;
   parts.info = {.name = name_,
-                .revision = is_bare_ ? "" : description_.repository->revision(),
+                .revision = is_bare_ || is_untrained_ ? "" : description_.repository->revision(),
                 .architecture = architecture_->title,
                 .recipe = recipe_,
                 .why_no_head = "the checkpoint has no classification head"};

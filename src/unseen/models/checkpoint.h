@@ -26,11 +26,15 @@ HeadClasses read_classes(const Config& config, int64_t outputs);
 /// The files of MODEL, found and understood.
 class Checkpoint {
  public:
-  /// `name` is a local folder, a file of weights or a Hugging Face id.
+  /// `name` is a local folder, a file of weights or a Hugging Face id; or a network of point clouds, by its name.
   Checkpoint(std::string name, ModelOptions options, const ProgressSink& progress);
 
   /// Each model has weights of its own.
   std::unique_ptr<NativeModel> load(const Surgery& surgery = {}) const;
+
+  /// Whether it has no weights yet, and so loads only with new classes, to be trained.
+  bool is_untrained() const { return is_untrained_; }
+  const Recipe& recipe() const { return recipe_; }
 
   /// Whether a config of the model's own library can describe the network up to that layer.
   bool can_cut(const LayerInfo& layer) const;
@@ -60,6 +64,7 @@ class Checkpoint {
   std::string towers_;
   ModelOptions options_;
   bool is_bare_ = false;
+  bool is_untrained_ = false;
   Description description_ = {nullptr, Config("", {})};
   const Architecture* architecture_ = nullptr;
   Recipe recipe_;

@@ -17,6 +17,13 @@ const LayerInfo& ModelInfo::layer(const std::string& wanted, const std::string& 
 }
 
 void ModelInfo::require_fit(const Catalog& data) const {
+  if (data.holds_clouds != recipe.takes_clouds()) {
+    const auto kind = [](bool is_clouds) { return is_clouds ? "point clouds" : "pictures"; };
+    throw Error(data.source,
+                sformat("it holds {}, and {} takes {}", kind(data.holds_clouds), name, kind(recipe.takes_clouds())),
+                data.holds_clouds ? "give a model that `unseen finetune` made of pointnet, dgcnn or rpc"
+                                  : "give another model; or, if the folder also holds meshes, a CSV list of those");
+  }
   if (!data.inputs) return;
   const Indices& shape = data.inputs->shape;
   if (own_precision.empty() && shape != Indices{recipe.input.height, recipe.input.width, 3}) {

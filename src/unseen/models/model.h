@@ -20,6 +20,8 @@ constexpr const char* embedding_name = "embedding";
 constexpr const char* logits_name = "logits";
 /// CLIP's embedding before it is scaled to unit length.
 constexpr const char* projection_name = "projection";
+/// A number that a network asks to have added to its loss, as PointNet does.
+constexpr const char* penalty_name = "penalty";
 
 enum class Layout : uint8_t {
   tokens,  ///< [batch, tokens, width]
@@ -90,7 +92,7 @@ struct ModelInfo {
 
   /// Throws, naming the `option` that asked for it, if there is no such layer.
   const LayerInfo& layer(const std::string& wanted, const std::string& option) const;
-  /// Throws if the data's images are inputs already, and not such as this model takes.
+  /// Throws if the data is of another kind than this model takes: clouds, images, or inputs of another shape.
   void require_fit(const Catalog& data) const;
   void require_unchanged() const { std::ranges::for_each(mapped_files, &WatchedFile::require_unchanged); }
 };

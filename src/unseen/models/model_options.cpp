@@ -33,15 +33,26 @@ void ModelOptions::describe(Fields& fields) {
       .add("templates", &templates,
            "CLIP's sentence for a class, such as 'a photo of a {}.'; a|b, a file or 'ensemble'")
       .shown_as("TEXT");
-  fields.add("size", &size, "224 resizes to 224 x 224; 256,224 resizes the shorter side, then crops").shown_as("N[,N]");
+  fields
+      .add("size", &size,
+           "224 resizes to 224 x 224; 256,224 resizes the shorter side, then crops; or the points of a cloud")
+      .shown_as("N[,N]");
   fields.add("mean", &mean, "Subtracted from pixels that run from 0 to 1").shown_as("r,g,b");
   fields.add("std", &deviation, "Which are then divided by this").shown_as("r,g,b");
   fields.add("filter", &filter, "For resizing; auto is the checkpoint's, or else bilinear")
       .one_of({"auto", "bilinear", "bicubic"});
+  fields.add("graph_k", &graph_k, "The neighbours of each point in DGCNN or RPC; by default the checkpoint's")
+      .between(0, 256);
 }
 
 Recipe ModelOptions::applied_to(Recipe recipe) const {
+  if (recipe.takes_clouds() && (!mean.empty() || !deviation.empty() || filter != "auto" || resize == "test"))
+    throw Error("", "--mean, --std, --filter and --resize test are not for point clouds", "leave them out");
+  if (graph_k > 0 && recipe.neighbours == 0)
+    throw Error("--graph-k", "only DGCNN and RPC have a graph", "leave it out");
+  if (graph_k > 0) recipe.neighbours = graph_k;
   if (!size.empty()) recipe.set_size(size);
+  if (recipe.takes_clouds()) recipe.require_enough(recipe.input.height, "--size");
   if (!mean.empty()) recipe.mean = parse_colour(mean, "--mean", 0);
   if (!deviation.empty()) recipe.deviation = parse_colour(deviation, "--std", 1e-6);
   if (filter != "auto") recipe.filter = filter == "bicubic" ? Filter::bicubic : Filter::bilinear;

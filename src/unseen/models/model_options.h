@@ -20,6 +20,7 @@ struct ModelOptions {
   Strings mean;
   Strings deviation;
   std::string filter = "auto";
+  int64_t graph_k = 0;
   std::optional<Recipe> recipe;  ///< In place of the checkpoint's own. No option sets it.
 
   void describe(Fields& fields);

@@ -70,6 +70,7 @@ std::map<std::string, ParsedJson> saved_configs(const std::string& library, Pars
     config["id2label"][std::to_string(output)] = labels[output];
     config["label2id"][labels[output]] = output;
   }
+  if (model.recipe.takes_clouds()) return {{"config.json", config}};
   return {{"config.json", config}, {"preprocessor_config.json", image_processor(model.recipe)}};
 }
 

@@ -12,10 +12,10 @@
 namespace unseen {
 namespace {
 
-at::Tensor fresh_tensor(at::IntArrayRef shape, bool is_bias, uint64_t seed) {
+/// A matrix is uniform within `reach`.
+at::Tensor fresh_tensor(at::IntArrayRef shape, const std::string& name, double reach, uint64_t seed) {
   at::Tensor tensor = at::empty(shape, at::kFloat);
-  if (shape.size() == 1) return tensor.fill_(is_bias ? 0 : 1);
-  const double reach = 0.02 * std::numbers::sqrt3;  // Gives the deviation that transformers starts a head with.
+  if (shape.size() == 1) return tensor.fill_(name == "bias" || name == "running_mean" ? 0 : 1);
   Random random(seed, "weights");
   for (float& value : elements<float>(tensor)) value = static_cast<float>(reach * (2 * random.uniform() - 1));
   return tensor;
@@ -68,6 +68,8 @@ Weights::Weights(const std::vector<fs::path>& files, const std::string& state_ke
     rename(R"(^[^.]*\.)", "");
   }
 }
+
+Weights::Weights(uint64_t seed) { shared_->seed = seed; }
 
 Weights Weights::operator/(const std::string& name) const {
   Weights inner = *this;
@@ -131,8 +133,15 @@ int64_t Weights::rows(const std::string& name) const {
 }
 
 at::Tensor Weights::get(const std::string& name, at::IntArrayRef shape) const {
+  if (const std::optional<uint64_t> seed = shared_->seed; seed && !has(name)) {
+    const std::string key = scope_ + name;
+    const double reach = 1 / std::sqrt(c10::multiply_integers(shape.slice(1)));
+    shared_->tensors[key] = {fresh_tensor(shape, name, reach, derive_seed(*seed, key)), key, {}, key};
+  }
   Stored& stored = find(name);
-  if (!stored.tensor.defined()) stored.tensor = fresh_tensor(shape, name == "bias", stored.seed);
+  constexpr double head_reach =
+      0.02 * std::numbers::sqrt3;  // Gives the deviation that transformers starts a head with.
+  if (!stored.tensor.defined()) stored.tensor = fresh_tensor(shape, name, head_reach, stored.seed);
   const auto fault = [&](const std::string& cause, const std::string& remedy) {
     return Error(stored.file, sformat("'{}' {}", stored.key, cause), remedy);
   };

@@ -22,6 +22,9 @@ class Weights {
   /// Reads safetensors or `torch.save` files, and strips the prefixes that training wrappers add to keys.
   /// `described_by` names, for messages, what says which tensors there should be.
   Weights(const std::vector<fs::path>& files, const std::string& state_key, std::string described_by);
+  /// For a network that is to be trained from scratch: each tensor is drawn when it is asked for, as PyTorch draws it.
+  explicit Weights(uint64_t seed);
+  bool is_new() const { return shared_->seed.has_value(); }
 
   Weights operator/(const std::string& name) const;
   Weights operator/(int64_t index) const { return *this / std::to_string(index); }
@@ -70,6 +73,7 @@ class Weights {
     fs::path file;
     std::string described_by;
     std::map<std::string, Stored> tensors;
+    std::optional<uint64_t> seed;
   };
 
   std::string same_source() const;

@@ -16,6 +16,8 @@
 namespace unseen::ops {
 namespace {
 
+constexpr double momentum = 0.1;
+
 /// Both norms cut a grid into sets of rows, and standardise each group of channels within each set. For a batch norm
 /// the whole batch is one set and each channel a group; for a group norm each image is a set.
 struct Sets {
@@ -162,21 +164,33 @@ at::Tensor GroupNorm::operator()(const at::Tensor& x, Activation activation) con
 }
 
 at::Tensor BatchNorm::operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const {
-  constexpr double momentum = 0.1;
-  const bool learns = TrainingScope::current() != nullptr && weight.requires_grad();
-  const BatchPlace place = learns ? TrainingScope::current()->place : BatchPlace();
+  const BatchPlace place = learns() ? TrainingScope::current()->place : BatchPlace();
   const auto finished = [&](const at::Tensor& y) {
     return activate(residual.defined() ? y + residual : y, activation);
   };
-  if (!learns || (!has_kernels(x) && place.ranks.size() == 1))
-    return finished(at::batch_norm(x, weight, bias, mean, variance, learns, momentum, epsilon, /*cudnn_enabled=*/true));
+  if (!learns() || (!has_kernels(x) && place.ranks.size() == 1))
+    return finished(
+        at::batch_norm(x, weight, bias, mean, variance, learns(), momentum, epsilon, /*cudnn_enabled=*/true));
   const Normalised result = has_kernels(x)
                                 ? normalise(x, {weight, bias, x.size(1)}, 1, epsilon, activation, residual, place)
                                 : normalise_plainly(x, *this, place);
-  const double values = std::round(static_cast<double>(x.numel()) / static_cast<double>(x.size(1)) / place.share);
-  mean.lerp_(result.mean[0].detach(), momentum);
-  variance.lerp_(result.variance[0].detach() * values / std::max(values - 1, 1.0), momentum);
+  remember(result.mean[0], result.variance[0], x.numel() / x.size(1));
   return has_kernels(x) ? result.map : finished(result.map);
+}
+
+bool BatchNorm::learns() const { return TrainingScope::current() != nullptr && weight.requires_grad(); }
+
+void BatchNorm::remember(const at::Tensor& batch_mean, const at::Tensor& batch_variance, int64_t count) const {
+  const double values = std::round(static_cast<double>(count) / TrainingScope::current()->place.share);
+  mean.lerp_(batch_mean.detach(), momentum);
+  variance.lerp_(batch_variance.detach() * values / std::max(values - 1, 1.0), momentum);
+}
+
+Affine BatchNorm::folded_into(const Affine& layer) const {
+  const at::Tensor gain = weight * (variance + epsilon).rsqrt();
+  Indices shape(layer.weight.dim(), 1);
+  shape.front() = -1;
+  return {layer.weight * gain.view(shape), (layer.bias.defined() ? layer.bias - mean : -mean) * gain + bias};
 }
 
 }  // namespace unseen::ops

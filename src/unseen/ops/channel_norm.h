@@ -2,6 +2,7 @@
 
 #include "unseen/core/tensor.h"
 #include "unseen/ops/activation.h"
+#include "unseen/ops/product.h"
 
 /// Norms over [batch, channels, height, width]. Both compute in fp32 and return the operand type.
 namespace unseen::ops {
@@ -24,6 +25,16 @@ struct BatchNorm {
 
   /// activation(norm(x) + residual), where `x` and any residual are of the operand type.
   at::Tensor operator()(const at::Tensor& x, Activation activation, const at::Tensor& residual) const;
+
+  /// Whether this thread is training it.
+  bool learns() const;
+  /// Moves its statistics towards those of a batch, of which this process holds `count` values of each channel.
+  void remember(const at::Tensor& batch_mean, const at::Tensor& batch_variance, int64_t count) const;
+  /// The one layer that does what `layer` and then this norm do.
+  Affine folded_into(const Affine& layer) const;
+  std::vector<at::Tensor> tensors_with(const Affine& layer) const {
+    return {layer.weight, layer.bias, weight, bias, mean, variance};
+  }
 };
 
 }  // namespace unseen::ops

@@ -19,8 +19,7 @@ namespace unseen::ops {
 namespace {
 
 Tensors tensors_of(const Affine& kernel, const std::optional<BatchNorm>& norm) {
-  if (!norm) return {kernel.weight, kernel.bias};
-  return {kernel.weight, kernel.bias, norm->weight, norm->bias, norm->mean, norm->variance};
+  return norm ? norm->tensors_with(kernel) : Tensors{kernel.weight, kernel.bias};
 }
 
 /// For each channel, the gradient of its bias and then those of its filter: [1 + side * side, channels].
@@ -131,10 +130,8 @@ at::Tensor Conv::filters() const {
 }
 
 Affine Conv::folded() const {
-  if (!norm_) return {filters(), kernel_.bias};
-  const at::Tensor gain = norm_->weight * (norm_->variance + norm_->epsilon).rsqrt();
-  const at::Tensor shift = kernel_.bias.defined() ? kernel_.bias - norm_->mean : -norm_->mean;
-  return {filters() * gain.view({-1, 1, 1, 1}), shift * gain + norm_->bias};
+  const Affine own = {filters(), kernel_.bias};
+  return norm_ ? norm_->folded_into(own) : own;
 }
 
 at::Tensor Conv::slide_depthwise(const at::Tensor& x) const {

@@ -35,14 +35,16 @@ EvaluationScope::EvaluationScope() : suspended_(std::exchange(innermost, nullptr
 
 EvaluationScope::~EvaluationScope() { innermost = suspended_; }
 
-at::Tensor survivors(int64_t images, double rate) {
+at::Tensor survivors(int64_t images, double rate, int64_t each) {
   if (innermost == nullptr || rate <= 0) return {};
-  std::vector<float> factors(images);
+  std::vector<float> factors;
   // Each image has a lot of its own, so that it does not matter how the batch is divided.
   const uint64_t seed = split_mix(innermost->seed);
-  for (int64_t position = innermost->place.first; float& factor : factors)
-    factor =
-        QuickRandom(seed, std::to_string(position++)).between(0, 1) < rate ? 0 : static_cast<float>(1 / (1 - rate));
+  for (int64_t image = 0; image < images; ++image) {
+    QuickRandom lot(seed, std::to_string(innermost->place.first + image));
+    for (int64_t i = 0; i < each; ++i)
+      factors.push_back(lot.between(0, 1) < rate ? 0 : static_cast<float>(1 / (1 - rate)));
+  }
   return to_tensor(factors);
 }
 
@@ -52,6 +54,11 @@ at::Tensor drop_path(const at::Tensor& branch, double rate) {
   Indices shape(branch.dim(), 1);
   shape.front() = -1;
   return branch * factors.to(branch.options()).view(shape);
+}
+
+at::Tensor dropout(const at::Tensor& x, double rate) {
+  const at::Tensor factors = survivors(x.size(0), rate, x.size(1));
+  return factors.defined() ? x * factors.to(x.options()).view(x.sizes()) : x;
 }
 
 }  // namespace unseen::ops

@@ -46,11 +46,14 @@ class EvaluationScope {
   TrainingScope* suspended_;
 };
 
-/// Stochastic depth (Huang et al. 2016): for each image 0, with probability `rate`, or else 1 / (1 - rate). Undefined
-/// if nothing can be dropped, as outside training.
-at::Tensor survivors(int64_t images, double rate);
+/// Stochastic depth (Huang et al. 2016): for each image, `each` times, 0 with probability `rate`, or else 1 / (1 -
+/// rate). Undefined if nothing can be dropped, as outside training.
+at::Tensor survivors(int64_t images, double rate, int64_t each = 1);
 
 /// A residual branch, [batch, ...], times its `survivors`.
 at::Tensor drop_path(const at::Tensor& branch, double rate);
+
+/// In training, each value of [batch, width] is dropped as a whole image is by `survivors`.
+at::Tensor dropout(const at::Tensor& x, double rate);
 
 }  // namespace unseen::ops

@@ -34,4 +34,7 @@ class Objective {
 /// `targets` holds the right output for each row of the first stream's data.
 std::unique_ptr<Objective> cross_entropy(Indices targets);
 
+/// The same for point clouds: with smoothed labels, the network's own penalty, and RSMix if it `mixes`.
+std::unique_ptr<Objective> cloud_entropy(Indices targets, bool mixes);
+
 }  // namespace unseen

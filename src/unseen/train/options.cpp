@@ -22,14 +22,17 @@ void TrainOptions::describe(Fields& fields) {
   fields.add("batch_size", &batch_size, "Images in each update").between(1, 65536);
   fields.add("micro_batch", &micro_batch, "Add up a batch's gradients from parts of this size, to save memory");
   fields.add("optimizer", &optimizer, "What updates the weights").one_of({"adamw", "sgd", "nesterov"});
-  fields.add("lr", &lr, "The highest learning rate; by default 1e-4 for adamw and 0.01 for the others");
+  fields.add(
+      "lr", &lr,
+      "The highest learning rate; by default 1e-4 for adamw and 0.01 for the others, or ten times that from scratch");
   fields.add("weight_decay", &weight_decay, "Applies to matrices and filters, not to biases and norms");
   fields.add("momentum", &momentum, "Of sgd and nesterov, or the first beta of adamw").between(0, 1);
   fields.add("schedule", &schedule, "How the learning rate falls to 0").one_of({"linear", "cosine", "constant"});
   fields.add("warmup", &warmup, "The share of the steps over which the learning rate rises from 0").between(0, 1);
   fields.add("drops", &drops, "Shares of the steps after each of which the learning rate is a fifth of what it was");
   fields.add("clip", &clip, "The largest norm of the gradient; 0 for no limit");
-  fields.add("augment", &augment, "Random changes to training images; by default crop").one_of(augmentation_names());
+  fields.add("augment", &augment, "Random changes to training images; by default crop, or scale for point clouds")
+      .one_of(augmentation_names());
   fields.add("freeze", &freeze, "Keep the network fixed up to this layer; 'embedding' trains only the head")
       .shown_as("LAYER");
   fields.add("every", &every, "Steps between measurements").between(1, most_steps);

@@ -4,6 +4,7 @@
 #include "unseen/commands/layers_report.h"
 #include "unseen/commands/shift/judge.h"
 #include "unseen/core/format.h"
+#include "unseen/data/clouds/cloud.h"
 #include "unseen/data/corruptions/corruption.h"
 #include "unseen/metrics/separability.h"
 
@@ -38,8 +39,12 @@ void attempt(Dossier& dossier, const std::string& analysis, const std::function<
 SharedData as_noise(const SharedData& data, uint64_t seed) {
   return changed(data, sformat("noise {}", seed), [seed](Sample& sample) {
     at::Tensor& image = sample.tensors.at("image");
-    image = image.new_empty(image.sizes());
     QuickRandom random(seed, sample.name);
+    if (is_cloud(image)) {
+      image = moved(image, [&](const Point& /*point*/) { return point_between(-0.57, 0.57, random); });
+      return;
+    }
+    image = image.new_empty(image.sizes());
     for (uint8_t& level : elements<uint8_t>(image)) level = static_cast<uint8_t>(random.bits());
   });
 }
@@ -239,7 +244,8 @@ void Analyses::corrupt(int64_t images, int64_t levels) {
   const int64_t each =
       context_.runtime.ranks.share(sample("corrupted").size(), context_.pass.batch_for(model(dossiers[0]).info()))
           .count;
-  const int64_t sets = std::ssize(CorruptionOptions{.severities = severities_of(levels)}.conditions());
+  const int64_t sets =
+      std::ssize(CorruptionOptions{.severities = severities_of(levels)}.conditions(pools.data->catalog().holds_clouds));
   // One line of progress, in place of one for each set.
   const auto line = std::make_shared<Progress>(
       context_.runtime.progress, ProgressState{"Degrading the images", "image", each * sets * std::ssize(dossiers)});
@@ -252,7 +258,12 @@ void Analyses::corrupt(int64_t images, int64_t levels) {
   for (Dossier& dossier : dossiers) {
     Json asked = inputs_of(dossier, data, /*classifies=*/true);
     asked.update({{"no_depth", true}, {"severities", severities_of(levels)}});
-    dossier.results["corruptions"] = run("shift", asked, quiet);
+    const auto degrade = [&] { return run("shift", asked, quiet); };
+    if (pools.data->catalog().holds_clouds) {
+      attempt(dossier, "corruptions", degrade);  // Some take more points away than a small cloud has.
+    } else {
+      dossier.results["corruptions"] = degrade();
+    }
   }
 }
 

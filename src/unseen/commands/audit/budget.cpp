@@ -89,7 +89,8 @@ Sizes Budget::plan(const Analyses& analyses) {
 }
 
 void Budget::spend_on_corruptions(Analyses& analyses, Sizes& sizes) const {
-  const auto kinds = static_cast<double>(std::ranges::count(corruptions(), true, &Corruption::is_benchmark));
+  const auto kinds = static_cast<double>(
+      CorruptionOptions{.severities = {"1"}}.conditions(analyses.pools.data->catalog().holds_clouds).size());
   const auto left = [&] { return std::max(0.98 * seconds_ - 1 - elapsed(), 0.0); };  // Less what the report takes.
   const Grid most = {std::min({analyses.pools.test.size(), sizes.test, int64_t{1000}}),
                      sizes.severities > 0 ? sizes.severities : severities};

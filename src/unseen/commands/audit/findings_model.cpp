@@ -169,8 +169,10 @@ class Writer {
             : sformat(
                   "Degrading a sample of the images takes its accuracy on them from {} to {}. It is lowest under {}.",
                   percent(clean, 0), percent(1 - errors["mean_error"].get<double>(), 0), listed(harmful)),
-        sformat("{}, each with {} kinds of noise, blur, weather and digital damage, at severity {} of 5.",
-                counted(images, "test image"), order.size(), listed({levels.begin(), levels.end()})),
+        sformat("{}, each with {} kinds of {}, at severity {} of 5.", counted(images, "test image"), order.size(),
+                analyses_.pools.data->catalog().holds_clouds ? "moved, lost and added points"
+                                                             : "noise, blur, weather and digital damage",
+                listed({levels.begin(), levels.end()})),
         images < few
             ? "So few images give only a hint; a longer --budget takes more."
             : sformat(

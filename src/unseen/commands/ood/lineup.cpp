@@ -15,6 +15,8 @@ std::optional<Lack> lack_of(const Detector& detector, const Means& means) {
   const bool reads_maps = needs.style || needs.gram || needs.layers;
   if ((needs.images || reads_maps || detector.training != nullptr) && !means.images)
     return Lack{"it needs the images, not saved features", "give MODEL and images"};
+  if (means.clouds && (needs.images || detector.training != nullptr))
+    return Lack{"it is not built for point clouds", "leave it out"};
   if (needs.exposure && !means.exposure) return Lack{"it needs outliers to train on", "give --outliers DATA"};
   if (needs.groups && !means.groups)
     return Lack{"it needs groups of classes", "give --class-groups a table of each class and its group, or 'auto'"};

@@ -17,6 +17,7 @@ struct Means {
   bool groups = false;
   bool pictures = true;
   bool square = true;
+  bool clouds = false;
 };
 
 /// The detectors of a comparison, and why the others are not in it.

@@ -30,13 +30,13 @@ bool is_same_data(const fs::path& one, const fs::path& other) {
 }
 
 Part corrupted(const Part& clean, const CorruptionOptions& options, const Recipe& recipe, uint64_t seed) {
-  const std::vector<Condition> conditions = options.conditions();
+  const std::vector<Condition> conditions = options.conditions(recipe.takes_clouds());
   const auto change = [=](Sample& sample) {
     at::Tensor& image = sample.tensors.at("image");
-    if (!is_tiny(size_of(image)) && !std::exchange(sample.is_framed, true)) image = recipe.frame(image);
-    image = conditions[QuickRandom(seed, sample.name).below(std::ssize(conditions))].apply(image.contiguous(), seed,
-                                                                                           sample.name);
-    if (options.takes_jpeg(size_of(image))) image = through_jpeg(image);
+    if ((recipe.takes_clouds() || !is_tiny(size_of(image))) && !std::exchange(sample.is_framed, true))
+      image = recipe.frame(image);
+    image = options.corrupted(image, conditions[QuickRandom(seed, sample.name).below(std::ssize(conditions))], seed,
+                              sample.name);
   };
   std::string key = sformat("{} {}", seed, options.no_jpeg);
   for (const Condition& condition : conditions) key += " " + condition.name();

@@ -74,6 +74,7 @@ Part ThresholdOptions::calibration_part(Part& train, const Part* test, const Str
 
 void tie_to_model(SavedDetector& saved, const Inputs& inputs, const Examples& train, const Context& context) {
   saved.no_exif = inputs.data_options.no_exif;
+  saved.up = inputs.data_options.up;
   const Head& head = saved.lens.head;
   if (!saved.entrant.detector->runs_alone()) {
     Strings read = {saved.entrant.layer};

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "unseen/core/format.h"
+#include "unseen/data/clouds/cloud.h"
 #include "unseen/data/image_names.h"
 
 namespace unseen::shift {
@@ -23,12 +24,14 @@ SharedData with_wordnet_ids(const SharedData& data) {
   return recatalogued(data, first_indices(catalog.size()), catalog);
 }
 
-/// Whether two arrays have their classes in the same rows, as CIFAR-C has those of the CIFAR test set.
+/// Whether two arrays have their classes in the same rows, as CIFAR-C has those of the CIFAR test set. An array of
+/// clouds may have been made from files.
 bool has_same_rows(const Catalog& a, const Catalog& b) {
   const auto is_array = [](const Catalog& data) {
     return std::regex_search(data.names.front(), std::regex("#[0-9]+$"));
   };
-  if (a.size() != b.size() || a.classes.size() != b.classes.size() || !is_array(a) || !is_array(b)) return false;
+  if (a.size() != b.size() || a.classes.size() != b.classes.size() || !(is_array(a) || a.holds_clouds) || !is_array(b))
+    return false;
   std::set<std::pair<int64_t, int64_t>> pairs;
   for (int64_t row = 0; row < a.size(); ++row) pairs.emplace(a.labels[row], b.labels[row]);
   return pairs.size() == a.classes.size();
@@ -58,7 +61,7 @@ Indices namesakes(const Catalog& clean, const Catalog& shifted, const Judge& jud
 at::Tensor image_at(const Dataset& data, int64_t row) {
   try {
     return data.catalog().inputs ? thumbnails(data, {data.catalog().names[row]}, 32, {})[0]
-                                 : data.load(row).tensors.at("image");
+                                 : as_picture(data.load(row).tensors.at("image"));
   } catch (const Error&) {
     return {};
   }

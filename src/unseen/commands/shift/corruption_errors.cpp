@@ -4,6 +4,7 @@
 
 #include "unseen/commands/shift/report.h"
 #include "unseen/core/format.h"
+#include "unseen/metrics/corruption_error.h"
 
 namespace unseen::shift {
 namespace {
@@ -26,7 +27,17 @@ struct Errors {
   double relative_ce = NAN;
 };
 
-double ratio(double own, double baseline) { return baseline > 0 ? own / baseline : NAN; }
+ScaledErrors scaled(const std::vector<Errors>& all, const Baseline& baseline, bool as_printed = false) {
+  std::vector<CorruptionError> own;
+  std::vector<CorruptionError> theirs;
+  for (const Errors& errors : all) {
+    own.push_back({errors.error, errors.error - mean_over(errors.outcomes, [](const Outcome* outcome) {
+                                   return outcome->gap.gap.value;
+                                 })});
+    theirs.push_back({baseline.errors.at(errors.corruption->name), baseline.clean_error});
+  }
+  return {own, theirs, as_printed};
+}
 
 std::vector<Errors> errors_of(const Outcomes& outcomes, const std::optional<Baseline>& baseline) {
   std::vector<Errors> all;
@@ -38,11 +49,9 @@ std::vector<Errors> errors_of(const Outcomes& outcomes, const std::optional<Base
     if (errors.outcomes.empty()) continue;
     errors.error = mean_over(errors.outcomes, [](const Outcome* outcome) { return 1 - outcome->gap.shifted.value; });
     if (baseline) {
-      const double theirs = baseline->errors.at(corruption.name);
-      errors.ce = ratio(errors.error, theirs);
-      errors.relative_ce =
-          ratio(mean_over(errors.outcomes, [](const Outcome* outcome) { return outcome->gap.gap.value; }),
-                theirs - baseline->clean_error);
+      const ScaledErrors ratios = scaled({errors}, *baseline);
+      errors.ce = ratios.ce.front();
+      errors.relative_ce = ratios.relative_ce.front();
     }
     all.push_back(errors);
   }
@@ -86,9 +95,10 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
   for (const int64_t level : levels)
     table.columns.push_back({sformat("accuracy_{}", level), std::to_string(level), Style::percent});
   table.columns.push_back({"error", "mean error", Style::percent});
+  const Style style =
+      all.front().corruption->is_for_clouds ? Style::score : Style::points;  // As each field prints them.
   if (has_baseline)
-    table.columns.insert(table.columns.end(),
-                         {{"ce", "CE", Style::points}, {"relative_ce", "relative CE", Style::points}});
+    table.columns.insert(table.columns.end(), {{"ce", "CE", style}, {"relative_ce", "relative CE", style}});
   for (const Errors& errors : all) {
     std::vector<Cell>& row = table.rows.emplace_back(1 + levels.size());
     row[0] = {errors.corruption->name};
@@ -113,26 +123,33 @@ Section section_of(const std::vector<Errors>& all, bool has_baseline) {
 }  // namespace
 
 Baseline::Baseline(const std::string& typed, const std::vector<Condition>& conditions, const Setting& setting,
-                   bool is_imagenet) {
+                   bool is_published_data) {
   if (conditions.empty()) throw Error("--baseline", "no corruptions are run", "add --corruptions, or leave it out");
   std::map<std::string, double> counts;
   for (const Condition& condition : conditions) ++counts[condition.corruption->name];
-  if (folded(typed) == "alexnet") {
+  const bool of_clouds = conditions.front().corruption->is_for_clouds;
+  const std::string reference = of_clouds ? "DGCNN" : "AlexNet";
+  is_published = folded(typed) == folded(reference) && (is_published_data || !fs::exists(typed));
+  if (is_published) {
     constexpr const char* instead = "give another model's result on the same images as the baseline";
-    if (!is_imagenet)
-      throw Error("--baseline", "AlexNet's errors are those of an ImageNet head on ImageNet's classes", instead);
+    if (!is_published_data) {
+      throw Error("--baseline",
+                  of_clouds ? "DGCNN's errors are those on all of ModelNet40's 2,468 test clouds"
+                            : "AlexNet's errors are those of an ImageNet head on ImageNet's classes",
+                  instead);
+    }
     if (conditions.size() != counts.size() * severities)
-      throw Error("--baseline", "AlexNet's errors are known only over all five severities",
+      throw Error("--baseline", reference + "'s errors are known only over all five severities",
                   sformat("run them all, or {}", instead));
-    name = "AlexNet";
-    clean_error = alexnet_clean_error;
+    name = reference;
+    clean_error = of_clouds ? dgcnn_clean_error : alexnet_clean_error;
     for (const Condition& condition : conditions)
-      errors[condition.corruption->name] = condition.corruption->alexnet_error;
+      errors[condition.corruption->name] = condition.corruption->published_error;
     return;
   }
   const fs::path file = fs::is_directory(typed) ? fs::path(typed) / "result.json" : fs::path(typed);
-  constexpr const char* remedy =
-      "give 'alexnet', or what `unseen shift --out` saved for the same data, corruptions and severities";
+  const std::string remedy = sformat(
+      "give '{}', or what `unseen shift --out` saved for the same data, corruptions and severities", folded(reference));
   if (!fs::exists(file)) throw Error(file, "there is no such file", remedy);
   const ParsedJson saved = parse_json_object(map_file(file).view(), file, remedy);
   try {
@@ -162,13 +179,15 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
   if (all.empty()) return;
   std::vector<Errors> scored = all;
   std::erase_if(scored, [](const Errors& errors) { return !errors.corruption->is_benchmark(); });
-  const bool is_complete = scored.size() == 15 && std::ranges::all_of(scored, [](const Errors& errors) {
+  const bool of_clouds = all.front().corruption->is_for_clouds;
+  const size_t published = CorruptionOptions().conditions(of_clouds).size() / severities;
+  const bool is_complete = scored.size() == published && std::ranges::all_of(scored, [](const Errors& errors) {
                              return errors.outcomes.size() == severities;
                            });
   if (scored.empty()) scored = all;
   const double error = mean_over(scored, std::mem_fn(&Errors::error));
-  const double mce = mean_over(scored, std::mem_fn(&Errors::ce));
-  const double relative_mce = mean_over(scored, std::mem_fn(&Errors::relative_ce));
+  const double mce = baseline ? scaled(scored, *baseline).mce : NAN;
+  const double relative_mce = baseline ? scaled(scored, *baseline).relative_mce : NAN;
   const std::optional<Interval> interval = mean_error_interval(scored);
   const Outcome& first = *scored.front().outcomes.front();
   for (size_t i = 0; const double own : errors_by_image(scored))
@@ -191,7 +210,7 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
                                      {"ce", or_null(errors.ce)},
                                      {"relative_ce", or_null(errors.relative_ce)}});
 
-  const std::string over = is_complete          ? "the benchmark's 15 corruptions"
+  const std::string over = is_complete          ? sformat("the benchmark's {} corruptions", published)
                            : scored.size() == 1 ? scored.front().corruption->name
                                                 : counted(std::ssize(scored), "corruption");
   const Errors& worst = *std::ranges::max_element(all, {}, &Errors::error);
@@ -207,14 +226,25 @@ void add_corruption_errors(const Outcomes& outcomes, const Setting& setting, con
   if (all.size() > 1)
     result.highlights.push_back({"hurts most", worst.corruption->name, "mean error " + percent(worst.error)});
   if (baseline) {
-    const auto shown = [](double value) { return std::isfinite(value) ? sformat("{:.1f}", 100 * value) : "undefined"; };
+    const auto shown = [&](double value) -> std::string {
+      if (!std::isfinite(value)) return "undefined";
+      return of_clouds ? sformat("{:.3f}", value) : sformat("{:.1f}", 100 * value);
+    };
+    if (of_clouds && baseline->is_published) {
+      const ScaledErrors printed = scaled(scored, *baseline, /*as_printed=*/true);
+      values["as_printed"] = {{"mce", printed.mce}, {"relative_mce", printed.relative_mce}};
+      result.notes.push_back(
+          sformat("Rounded at each step, as the published tables are, mCE is {} and relative mCE {}.",
+                  shown(printed.mce), shown(printed.relative_mce)));
+    }
     say(result, sformat("Against {}, mCE is {} and relative mCE {}.", baseline->name, shown(mce), shown(relative_mce)));
     result.highlights.push_back(
         {"mCE", shown(mce), sformat("against {}; relative mCE {}", baseline->name, shown(relative_mce))});
     if (!std::isfinite(relative_mce))
       result.notes.emplace_back("A ratio is undefined where the baseline loses nothing to a corruption.");
     if (!is_complete)
-      result.notes.emplace_back("Published mCE is over 15 corruptions at five severities, and this is over fewer.");
+      result.notes.push_back(
+          sformat("Published mCE is over {} corruptions at five severities, and this is over fewer.", published));
   }
   result.sections.push_back(section_of(all, baseline.has_value()));
 }

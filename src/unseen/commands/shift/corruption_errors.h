@@ -14,11 +14,13 @@ struct Setting {
 
 /// Another model's errors, which scale those of a suite of corruptions.
 struct Baseline {
-  /// `typed` is "alexnet", a saved result or its folder. Throws unless it covers those conditions, in that setting.
+  /// `typed` is "alexnet", "dgcnn", a saved result or its folder. Throws unless it covers those conditions, in that
+  /// setting. The first two need the data that their errors were published for.
   Baseline(const std::string& typed, const std::vector<Condition>& conditions, const Setting& setting,
-           bool is_imagenet);
+           bool is_published_data);
 
   std::string name;
+  bool is_published = false;
   double clean_error = 0;
   std::map<std::string, double> errors;  ///< For each corruption, over the severities that are run.
 };

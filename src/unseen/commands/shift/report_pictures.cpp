@@ -58,6 +58,7 @@ at::Tensor input_of(const View& view, const Recipe& recipe) {
 at::Tensor picture_of(const View& view, const at::Tensor& input, const Recipe& recipe) {
   constexpr int64_t side = 192;
   if (!input.defined() || view.data->catalog().inputs) return thumbnails(*view.data, {view.name}, side, {})[0];
+  if (recipe.takes_clouds()) return recipe.picture_of(input[0]);
   return resize(recipe.picture_of(input[0]), {side, side * input.size(3) / input.size(2)}, Filter::bicubic);
 }
 
@@ -65,7 +66,7 @@ std::vector<Block> mistake_blocks(const std::vector<Card>& cards, const Model& m
                                   const Runtime& runtime) {
   if (cards.empty()) return {};
   const Recipe& recipe = model.info().recipe;
-  const auto* native = dynamic_cast<const NativeModel*>(&model);
+  const auto* native = recipe.takes_clouds() ? nullptr : dynamic_cast<const NativeModel*>(&model);
   Gallery gallery = {.items = std::vector<Gallery::Item>(cards.size()), .is_large = true};
   std::vector<std::vector<std::vector<Cell>>> maps(cards.size());
   Progress progress(runtime.progress, {.task = "Drawing the mistakes", .unit = "image", .total = std::ssize(cards)});
@@ -124,8 +125,9 @@ void add_pictures(const Outcomes& outcomes, const std::shared_ptr<const Model>& 
       {"The most confident mistakes",
        sformat("{}{}",
                examples.empty() ? "" : "A copy stands to the right of its clean image, which was judged rightly. ",
-               has_maps ? "Grad-CAM shows in yellow what raised the answer most."
-                        : "Grad-CAM needs the model's id or folder, not a module.")});
+               model->info().recipe.takes_clouds() ? "Nearer points are darker."
+               : has_maps                          ? "Grad-CAM shows in yellow what raised the answer most."
+                                                   : "Grad-CAM needs the model's id or folder, not a module.")});
   result.sections.back().later = [cards = cards_of(outcomes, judge), model, judge, runtime] {
     return mistake_blocks(cards, *model, judge, runtime);
   };

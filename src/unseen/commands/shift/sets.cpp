@@ -72,11 +72,11 @@ std::vector<ShiftedSet> given_sets(const std::string& typed, DataOptions options
 
   std::vector<ShiftedSet> sets;
   for (const StoredCondition& stored : find_stored_conditions(source)) {
-    const auto open_stored = [open, stored] {
-      return fs::is_directory(stored.source) ? open(stored.source)
-                                             : block_of(open(stored.source), stored.condition.severity);
+    const bool is_one_set = fs::is_directory(stored.source) || stored.condition.corruption->is_for_clouds;
+    const auto open_stored = [open, stored, is_one_set] {
+      return is_one_set ? open(stored.source) : block_of(open(stored.source), stored.condition.severity);
     };
-    const bool is_alone = stored.source == source && fs::is_directory(source);
+    const bool is_alone = is_one_set && fs::equivalent(stored.source, source);
     sets.push_back({.name = is_alone && is_named ? name : stored.condition.name(),
                     .kind = "corruption",
                     .open = open_stored,
@@ -105,8 +105,7 @@ ShiftedSet corrupted_set(const SharedData& clean, Condition condition, const Cor
                          uint64_t seed) {
   const auto corrupt = [condition, options, seed](Sample& sample) {
     at::Tensor& image = sample.tensors.at("image");
-    image = condition.apply(image, seed, sample.name);
-    if (options.takes_jpeg(size_of(image))) image = through_jpeg(image);
+    image = options.corrupted(image, condition, seed, sample.name);
   };
   const std::string key = sformat("{} {} {}", condition.name(), seed, options.no_jpeg);
   return {.name = condition.name(),

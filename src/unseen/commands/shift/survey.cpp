@@ -10,6 +10,7 @@
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 #include "unseen/data/backgrounds.h"
+#include "unseen/data/clouds/modelnet.h"
 #include "unseen/metrics/confidence.h"
 
 namespace unseen::shift {
@@ -18,14 +19,15 @@ namespace {
 bool in_suite(const ShiftedSet& set) { return set.condition.corruption != nullptr; }
 
 /// Those of `--shifted`. `--corruptions` and `--severities` choose among the stored corruptions.
-std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, const Context& context, Strings& notes) {
+std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, bool of_clouds, const Context& context,
+                                    Strings& notes) {
   std::vector<ShiftedSet> sets;
   for (const std::string& typed : options.shifted)
     std::ranges::move(given_sets(typed, options.inputs.data_options, context), std::back_inserter(sets));
   if (std::ranges::any_of(sets, in_suite)) {
     CorruptionOptions asked = options.corruption;
     if (asked.names.empty()) asked.names = {"all"};
-    std::erase_if(sets, [wanted = asked.conditions()](const ShiftedSet& set) {
+    std::erase_if(sets, [wanted = asked.conditions(of_clouds)](const ShiftedSet& set) {
       return in_suite(set) && !contains(wanted, set.condition);
     });
     const auto is_missing = [&](const std::string& name) {
@@ -37,7 +39,7 @@ std::vector<ShiftedSet> stored_sets(const ShiftOptions& options, const Context& 
       throw Error("--corruptions", "the corrupted images of --shifted lack some that are asked for",
                   "name those that are there; or leave them out of --shifted, to generate your own");
     Strings absent;
-    for (const Condition& condition : asked.conditions()) {
+    for (const Condition& condition : asked.conditions(of_clouds)) {
       const auto is_stored = [&](const ShiftedSet& set) { return set.condition == condition; };
       const auto is_kin = [&](const ShiftedSet& set) { return set.condition.corruption == condition.corruption; };
       if (std::ranges::none_of(sets, is_stored) &&
@@ -90,9 +92,10 @@ class Survey {
       : options_(options),
         context_(context),
         whole_(open_whole(options.inputs, context)),
-        sets_(stored_sets(options, context, notes_)),
+        sets_(stored_sets(options, whole_->catalog().holds_clouds, context, notes_)),
         model_(context.model(options.inputs, *whole_)) {
     const Catalog& catalog = whole_->catalog();
+    model_->info().require_fit(catalog);
     tested_ = rows_of(whole_, options.inputs.data_options.selection.rows(catalog, context.runtime.seed));
   }
 
@@ -111,7 +114,8 @@ class Survey {
     const SharedData shown = add_generated_sets();
     Judge judge = probe ? Judge(HeadClasses()) : Judge(info, tested_->catalog());
     const std::optional<Baseline> baseline =
-        open_baseline(judge.knows_imagenet() && judge.outputs() == 1000 && !judge.merges_outputs());
+        open_baseline((judge.knows_imagenet() && judge.outputs() == 1000 && !judge.merges_outputs()) ||
+                      modelnet::is_test_set(tested_->catalog()));
 
     const Pass pass(*model_, *shown,
                     {pooled_layers(info, options_.pooling), /*logits=*/!probe, /*settle_close_calls=*/!probe},
@@ -214,6 +218,7 @@ class Survey {
       throw Error(whole_->catalog().source, "its images are normalised tensors, which cannot be corrupted or masked",
                   "give the images themselves, with no transform");
     if (!options_.masks.empty()) {
+      if (tested_->catalog().holds_clouds) throw Error("--masks", "point clouds have no background", "leave it out");
       for (const auto& [name, data] :
            background_sets(tested_, options_.masks, !options_.inputs.data_options.no_exif, context_.runtime))
         sets_.push_back(
@@ -223,9 +228,9 @@ class Survey {
     if (corrupts) {
       const Recipe& recipe = model_->info().recipe;
       shown = held(tested_, recipe, is_tiny);
-      for (const Condition& condition : options_.corruption.conditions())
+      for (const Condition& condition : options_.corruption.conditions(recipe.takes_clouds()))
         sets_.push_back(corrupted_set(shown, condition, options_.corruption, context_.runtime.seed));
-      describe_corruption(recipe.input);
+      recipe.takes_clouds() ? describe_cloud_corruption() : describe_corruption(recipe.input);
     }
     std::set<std::string> names;
     for (const ShiftedSet& set : sets_) {
@@ -233,6 +238,14 @@ class Survey {
         throw Error("--shifted", sformat("two sets are named '{}'", set.name), "give each once, as NAME=DATA");
     }
     return shown;
+  }
+
+  void describe_cloud_corruption() {
+    const Recipe& recipe = model_->info().recipe;
+    strengths_ =
+        sformat("ModelNet-C's strengths on {}", recipe.crops ? counted(recipe.input.height, "point") : "all points");
+    notes_.push_back(
+        sformat("The corruptions were generated with {}. They are not the benchmark's own files.", strengths_));
   }
 
   void describe_corruption(Size input) {
@@ -251,13 +264,16 @@ class Survey {
 
   Setting setting() const { return {strengths_, sha256(joined(tested_->catalog().names, "\n"))}; }
 
-  std::optional<Baseline> open_baseline(bool is_imagenet) const {
-    if (options_.baseline.empty()) return std::nullopt;
+  std::optional<Baseline> open_baseline(bool is_published_data) const {
     std::vector<Condition> conditions;
     for (const ShiftedSet& set : sets_) {
       if (in_suite(set)) conditions.push_back(set.condition);
     }
-    return Baseline(options_.baseline, conditions, setting(), is_imagenet);
+    if (!options_.baseline.empty()) return Baseline(options_.baseline, conditions, setting(), is_published_data);
+    const bool is_modelnet_c = modelnet::is_test_set(tested_->catalog()) && strengths_ == "stored" &&
+                               conditions == CorruptionOptions().conditions(/*of_clouds=*/true);
+    if (is_modelnet_c) return Baseline("dgcnn", conditions, setting(), is_published_data);
+    return std::nullopt;
   }
 
   Judge fit_probe(const Features& train, const std::string& reason, Json& values) {
@@ -287,7 +303,8 @@ class Survey {
   std::optional<Alignment> examine_suite(const CleanImages& clean, const Judge& judge) {
     const ShiftedSet* mildest = nullptr;
     const auto harshness = [](const ShiftedSet& set) {
-      return std::pair(set.condition.corruption == find_corruption("elastic_transform"), set.condition.severity);
+      const bool distorts = contains(Strings{"elastic_transform", "scale", "rotate"}, set.condition.corruption->name);
+      return std::pair(distorts, set.condition.severity);
     };
     for (const ShiftedSet& set : sets_) {
       if (in_suite(set) && !set.is_generated && (mildest == nullptr || harshness(set) < harshness(*mildest)))

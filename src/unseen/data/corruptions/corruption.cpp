@@ -25,7 +25,14 @@ const std::vector<Corruption>& corruptions() {
                                               {"speckle_noise", "extra", 0.845388, speckle_noise},
                                               {"gaussian_blur", "extra", 0.787108, gaussian_blur},
                                               {"spatter", "extra", 0.717512, spatter},
-                                              {"saturate", "extra", 0.658248, saturate}};
+                                              {"saturate", "extra", 0.658248, saturate},
+                                              {"scale", "move", 0.094, scale, true},
+                                              {"jitter", "move", 0.316, jitter, true},
+                                              {"rotate", "move", 0.215, rotate, true},
+                                              {"dropout_global", "drop", 0.248, dropout_global, true},
+                                              {"dropout_local", "drop", 0.207, dropout_local, true},
+                                              {"add_global", "add", 0.295, add_global, true},
+                                              {"add_local", "add", 0.275, add_local, true}};
   return all;
 }
 
@@ -36,7 +43,7 @@ const Corruption* find_corruption(const std::string& name) {
 
 at::Tensor Condition::apply(const at::Tensor& pixels, uint64_t seed, const std::string& image_name) const {
   constexpr int64_t most_pixels = 50'000'000;
-  const Size size = size_of(pixels);
+  const Size size = corruption->is_for_clouds ? Size() : size_of(pixels);
   if (size.area() > most_pixels) {
     throw Error("",
                 sformat("it is {} x {}, and at most {} pixels can be corrupted", size.width, size.height,
@@ -55,7 +62,8 @@ void CorruptionOptions::describe(Fields& fields) {
   for (const Corruption& corruption : corruptions()) choices.push_back(corruption.name);
   fields
       .add("corruptions", &names,
-           "Names that `unseen list` gives, or their groups; 'benchmark' for ImageNet-C's 15, or 'all' for 19")
+           "Names that `unseen list` gives, or their groups; 'benchmark' for ImageNet-C's 15, or 'all' for 19; either "
+           "for ModelNet-C's 7")
       .one_of(choices)
       .shown_as("a,b");
   fields.add("severities", &severities, "From 1 to 5; by default all")
@@ -64,11 +72,17 @@ void CorruptionOptions::describe(Fields& fields) {
   fields.add("no_jpeg", &no_jpeg, "Leave out the JPEG step, of quality 85, that ImageNet-C has after each corruption");
 }
 
-std::vector<Condition> CorruptionOptions::conditions() const {
+std::vector<Condition> CorruptionOptions::conditions(bool of_clouds) const {
+  if (of_clouds && no_jpeg) throw Error("--no-jpeg", "point clouds have no such step", "leave it out");
   std::vector<Condition> chosen;
   for (const Corruption& corruption : corruptions()) {
-    const bool is_wanted = contains(names, "all") || contains(names, corruption.name) ||
-                           contains(names, corruption.group) ||
+    const bool is_named = contains(names, corruption.name) || contains(names, corruption.group);
+    if (corruption.is_for_clouds != of_clouds) {
+      if (!is_named) continue;
+      throw Error("--corruptions", sformat("{} is for {}", corruption.name, of_clouds ? "pictures" : "point clouds"),
+                  "give 'all', or others from `unseen list`");
+    }
+    const bool is_wanted = is_named || contains(names, "all") ||
                            (corruption.is_benchmark() && (names.empty() || contains(names, "benchmark")));
     for (int64_t severity = 1; is_wanted && severity <= unseen::severities; ++severity) {
       if (severities.empty() || contains(severities, std::to_string(severity)))
@@ -76,6 +90,12 @@ std::vector<Condition> CorruptionOptions::conditions() const {
     }
   }
   return chosen;
+}
+
+at::Tensor CorruptionOptions::corrupted(const at::Tensor& sample, const Condition& condition, uint64_t seed,
+                                        const std::string& name) const {
+  const at::Tensor result = condition.apply(sample, seed, name);
+  return !condition.corruption->is_for_clouds && takes_jpeg(size_of(result)) ? through_jpeg(result) : result;
 }
 
 at::Tensor benchmark_view(const at::Tensor& pixels) {

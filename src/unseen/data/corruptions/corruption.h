@@ -8,7 +8,7 @@
 #include "unseen/core/random.h"
 #include "unseen/data/recipe.h"
 
-/// The corruptions of ImageNet-C and CIFAR-C (Hendrycks and Dietterich 2019, arXiv:1903.12261).
+/// The corruptions of ImageNet-C and CIFAR-C (Hendrycks and Dietterich 2019, arXiv:1903.12261), and of ModelNet-C.
 namespace unseen {
 
 constexpr int64_t severities = 5;
@@ -36,15 +36,17 @@ struct Dose {
 
 struct Corruption {
   std::string name;
-  std::string group;  ///< "noise", "blur", "weather" or "digital"; or "extra" for the four that are no part of mCE.
-  double alexnet_error = 0;  ///< On ImageNet-C, over the five severities.
-  /// Contiguous [height, width, 3], 8-bit, in and out.
+  std::string group;           ///< "extra" for the four that are no part of mCE.
+  double published_error = 0;  ///< Over the five severities: AlexNet's on ImageNet-C, or DGCNN's on ModelNet-C.
+  /// Contiguous [height, width, 3], 8-bit, in and out; or a point cloud.
   at::Tensor (*apply)(const at::Tensor& pixels, Dose& dose) = nullptr;
+  bool is_for_clouds = false;
 
   bool is_benchmark() const { return group != "extra"; }
 };
 
 constexpr double alexnet_clean_error = 43.5 / 100;
+constexpr double dgcnn_clean_error = 0.074;
 
 const std::vector<Corruption>& corruptions();
 /// Null if there is none of that name, however it is spelled.
@@ -68,8 +70,12 @@ struct CorruptionOptions {
   bool no_jpeg = false;
 
   void describe(Fields& fields);
-  /// In the benchmark's order. Without names, those of the benchmark.
-  std::vector<Condition> conditions() const;
+  /// In the benchmark's order. Without names, those of the benchmark. Throws for one that is for the other kind of
+  /// data.
+  std::vector<Condition> conditions(bool of_clouds = false) const;
+  /// Corrupts a sample that is framed, or tiny, as the benchmark's were.
+  at::Tensor corrupted(const at::Tensor& sample, const Condition& condition, uint64_t seed,
+                       const std::string& name) const;
   /// Whether a corrupted image of that size is then saved as a JPEG, as ImageNet-C's were and CIFAR-C's were not.
   bool takes_jpeg(Size size) const { return !no_jpeg && !is_tiny(size); }
 };

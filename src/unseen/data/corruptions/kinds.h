@@ -29,4 +29,13 @@ at::Tensor pixelate(const at::Tensor& pixels, Dose& dose);
 at::Tensor jpeg_compression(const at::Tensor& pixels, Dose& dose);
 at::Tensor elastic_transform(const at::Tensor& pixels, Dose& dose);
 
+// For point clouds.
+at::Tensor scale(const at::Tensor& cloud, Dose& dose);
+at::Tensor jitter(const at::Tensor& cloud, Dose& dose);
+at::Tensor rotate(const at::Tensor& cloud, Dose& dose);
+at::Tensor dropout_global(const at::Tensor& cloud, Dose& dose);
+at::Tensor dropout_local(const at::Tensor& cloud, Dose& dose);
+at::Tensor add_global(const at::Tensor& cloud, Dose& dose);
+at::Tensor add_local(const at::Tensor& cloud, Dose& dose);
+
 }  // namespace unseen::corrupt

@@ -7,11 +7,11 @@ namespace unseen {
 /// Corrupted images that are on disk.
 struct StoredCondition {
   Condition condition;
-  fs::path source;  ///< A folder of classes; or an array that holds the five severities in turn.
+  fs::path source;  ///< A folder of classes, a file of clouds, or an array of the five severities in turn.
 };
 
-/// Those at `source`, in the layout of ImageNet-C, <corruption>/<severity>/<class>/, or of CIFAR-C, <corruption>.npy.
-/// It may be any level of that, or hold a folder for each group of corruptions.
+/// Those at `source`, in the layout of ImageNet-C, <corruption>/<severity>/<class>/, of CIFAR-C, <corruption>.npy, or
+/// of ModelNet-C. It may be any level of that, or hold a folder for each group of corruptions.
 std::vector<StoredCondition> find_stored_conditions(const fs::path& source);
 
 }  // namespace unseen
