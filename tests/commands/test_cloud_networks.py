@@ -74,7 +74,7 @@ def error_of_a_step(name, way, where, folder, seed):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_loss_every_gradient_and_the_statistics(name, way, where, tmp_path):
     """Where rounding breaks a near tie the other way, a neighbour or a maximum changes. So one batch of six must do."""
-    assert any(error_of_a_step(name, way, where, tmp_path, seed) < 0.01 for seed in range(6))
+    assert any(error_of_a_step(name, way, where, tmp_path, seed) < 0.005 for seed in range(6))
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -25,6 +25,22 @@ at::Tensor NormedLinear::operator()(const at::Tensor& x, Activation activation, 
   return as_grid(norm_(as_map(y.view({x.size(0), -1, 1, y.size(-1)})), activation, {})).reshape(y.sizes());
 }
 
+at::Tensor NormedLinear::max_over(const at::Tensor& x) const {
+  const at::Tensor weight = affine_.weight.flatten(1);
+  if (weight.size(1) >= weight.size(0)) return max_points((*this)(x));
+  // The batch's statistics follow from those of the narrower input, so the norm can be folded even while it learns.
+  BatchNorm norm = norm_;
+  if (norm_.learns()) {
+    const at::Tensor moments = TrainingScope::current()->place.mean(raw_moments(x));
+    const at::Tensor mean = moments[-1];
+    norm.mean = affine_.bias.defined() ? affine_.bias.addmv(weight, mean) : weight.mv(mean);
+    norm.variance = (weight.mm(moments.slice(0, 0, -1) - mean.outer(mean)) * weight).sum(1).clamp_min(0);
+    norm_.remember(norm.mean, norm.variance, x.size(0) * x.size(1));
+  }
+  const Affine all = norm.folded_into({weight, affine_.bias});
+  return max_of_products(x, all.weight) + all.bias;
+}
+
 EdgeConv::EdgeConv(at::Tensor weight, BatchNorm norm)
     : weight_(std::move(weight)), norm_(std::move(norm)), folded_(norm_.tensors_with({weight_})) {}
 

@@ -14,6 +14,9 @@ class NormedLinear {
   /// `dropped` is the rate of a dropout between the two, for [batch, width].
   at::Tensor operator()(const at::Tensor& x, Activation activation = Activation::none, double dropped = 0) const;
 
+  /// The maximum of that over the points of each set: [sets, points, width] in, [sets, width] out.
+  at::Tensor max_over(const at::Tensor& x) const;
+
  private:
   Affine affine_;
   Linear plain_;

@@ -1,6 +1,8 @@
 #include "unseen/ops/points.h"
 
+#include <ATen/ops/_softmax_backward_data.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/embedding_bag.h>
 
 #include "unseen/ops/backward.h"
@@ -9,6 +11,8 @@
 #include "unseen/ops/path.h"
 #include "unseen/ops/product.h"
 #include "unseen/ops/slices.h"
+#include "unseen/ops/transpose.h"
+#include "unseen/ops/weight_gradient.h"
 
 namespace unseen::ops {
 namespace {
@@ -20,15 +24,18 @@ void for_each_set(int64_t sets, Work work) {
   });
 }
 
-at::Tensor multiply(const at::Tensor& a, const at::Tensor& b) {
+/// With `turns`, each product is stored transposed.
+at::Tensor multiply(const at::Tensor& a, const at::Tensor& b, bool turns = false) {
   const at::Tensor left = a.detach();
   const at::Tensor right = b.detach();
   at::Tensor result = at::empty({a.size(0), a.size(1), b.size(1)}, at::kFloat);
   for_each_set(a.size(0), [&](int64_t set) {
+    const at::Tensor rows = left[set].t().is_contiguous() ? transposed(left[set].t()) : left[set].contiguous();
     Product({right[set]}, Operand::fp32)
-        .multiply_rows(left[set].contiguous().data_ptr<float>(), a.size(1), result[set].data_ptr<float>());
+        .multiply_rows(rows.data_ptr<float>(), a.size(1), result[set].data_ptr<float>());
+    if (turns) result[set].flatten().copy_(transposed(result[set]).flatten());
   });
-  return result;
+  return turns ? result.view({a.size(0), b.size(1), a.size(1)}) : result;
 }
 
 /// Positions among the points of all the sets.
@@ -43,7 +50,17 @@ at::Tensor products(const at::Tensor& a, const at::Tensor& b) {
   if (!has_kernels(a)) return a.bmm(b.mT());
   if (takes_fast_path(a)) return multiply(a, b);
   return with_backward(multiply(a, b), {a, b}, {a, b}, [](const at::Tensor& gradient, const Tensors& saved) {
-    return Tensors{multiply(gradient, saved[1].mT()), multiply(saved[0].mT(), gradient.mT()).mT()};
+    return Tensors{multiply(gradient, saved[1].mT()), multiply(saved[0].mT(), gradient.mT(), /*turns=*/true)};
+  });
+}
+
+at::Tensor transposed_product(const at::Tensor& a, const at::Tensor& b) {
+  multiply_adds += a.numel() * b.size(2);
+  if (!has_kernels(a)) return a.mT().bmm(b);
+  at::Tensor result = multiply(b.mT(), a.mT(), /*turns=*/true);
+  if (takes_fast_path(a)) return result;
+  return with_backward(result, {a, b}, {a, b}, [](const at::Tensor& gradient, const Tensors& saved) {
+    return Tensors{multiply(saved[1], gradient), multiply(saved[0], gradient.mT())};
   });
 }
 
@@ -136,6 +153,71 @@ at::Tensor gather_sum(const at::Tensor& x, const at::Tensor& chosen, const at::T
 at::Tensor max_points(const at::Tensor& x) {
   if (!has_kernels(x)) return x.amax(1);
   return gather_max(x, at::arange(x.size(1)).expand({x.size(0), 1, -1})).squeeze(1);
+}
+
+at::Tensor max_of_products(const at::Tensor& x, const at::Tensor& weight) {
+  multiply_adds += x.numel() * weight.size(0);
+  if (!has_kernels(x)) return x.matmul(weight.t()).amax(1);
+  const at::Tensor values = x.detach().contiguous();
+  const Product product({weight.detach()}, Operand::fp32);
+  const int64_t points = x.size(1);
+  const int64_t outputs = weight.size(0);
+  const bool records = !takes_fast_path(x) && (x.requires_grad() || weight.requires_grad());
+  at::Tensor result = at::empty({x.size(0), outputs}, at::kFloat);
+  const at::Tensor winners = records ? at::empty(result.sizes(), at::kInt) : at::Tensor();
+  const Indices all = first_indices(points);
+  for_slices(x.size(0), [&, from = values.data_ptr<float>(), to = result.data_ptr<float>(),
+                         won = records ? winners.data_ptr<int32_t>() : nullptr](int64_t first, int64_t count) {
+    const at::Tensor held = at::empty({points, outputs}, at::kFloat);
+    auto* scores = held.data_ptr<float>();
+    for (int64_t set = first; set < first + count; ++set) {
+      product.multiply_rows(from + set * points * product.inputs(), points, scores);
+      kernels::gather_largest(scores, outputs, all, to + set * outputs, records ? won + set * outputs : nullptr);
+    }
+  });
+  if (!records) return result;
+  const auto backward = [outputs](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor given = gradient.contiguous();
+    const at::Tensor dx = at::empty(saved[0].sizes(), at::kFloat);
+    const int64_t each = dx.numel() / dx.size(0);
+    const at::Tensor dw = sum_slices(dx.size(0), saved[1].numel(), [&](int64_t first, int64_t count, float* sums) {
+      for (int64_t set = first; set < first + count; ++set) {
+        float* own = dx.data_ptr<float>() + set * each;
+        std::fill_n(own, each, 0);
+        kernels::spread_pulls({saved[2].data_ptr<int32_t>() + set * outputs, dx.size(2)},
+                              elements<float>(given).subspan(set * outputs, outputs),
+                              saved[0].data_ptr<float>() + set * each, saved[1].data_ptr<float>(), own, sums);
+      }
+    });
+    return Tensors{dx, dw.view(saved[1].sizes())};
+  };
+  return with_backward(result, {x, weight}, {values, weight.detach().contiguous(), winners}, backward);
+}
+
+at::Tensor raw_moments(const at::Tensor& x) {
+  const at::Tensor rows = (has_kernels(x) ? x.detach() : x).flatten(0, 1).contiguous();
+  const auto count = static_cast<double>(rows.size(0));
+  at::Tensor moments =
+      at::cat({has_kernels(x) ? weight_gradient(rows, rows) : rows.t().mm(rows), rows.sum(0, /*keepdim=*/true)}) /
+      count;
+  if (!has_kernels(x)) return moments;
+  return with_backward(moments, {x}, {rows.view(x.sizes())}, [count](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor square = gradient.slice(0, 0, -1);
+    return Tensors{Product({(square + square.t()) / count, gradient[-1] / count}, Operand::fp32)(saved[0], {})};
+  });
+}
+
+at::Tensor softmax(const at::Tensor& scores) {
+  if (!has_kernels(scores)) return scores.softmax(-1);
+  at::Tensor shares = scores.detach().contiguous();
+  const int64_t width = scores.size(-1);
+  for_slices(scores.numel() / width, [&](int64_t first, int64_t rows) {
+    kernels::softmax_rows(elements<float>(shares).subspan(first * width, rows * width), width);
+  });
+  if (takes_fast_path(scores)) return shares;
+  return with_backward(shares, {scores}, {shares}, [](const at::Tensor& gradient, const Tensors& saved) {
+    return Tensors{at::_softmax_backward_data(gradient, saved[0], -1, at::kFloat)};
+  });
 }
 
 }  // namespace unseen::ops

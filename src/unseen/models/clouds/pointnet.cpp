@@ -17,10 +17,10 @@ struct Transform {
         second(normed(w, "fc2", {256, 512}, "bn5")),
         last((w / "fc3").linear(256, width * width)) {}
 
-  at::Tensor operator()(at::Tensor x) const {
+  at::Tensor operator()(const at::Tensor& x) const {
     const int64_t width = x.size(2);
-    for (const ops::NormedLinear& layer : on_points) x = layer(x, relu);
-    return last(second(first(ops::max_points(x), relu), relu)).view({-1, width, width}) + at::eye(width, x.options());
+    const at::Tensor pooled = on_points[2].max_over(on_points[1](on_points[0](x, relu), relu)).relu();
+    return last(second(first(pooled, relu), relu)).view({-1, width, width}) + at::eye(width, x.options());
   }
 
   std::vector<ops::NormedLinear> on_points;
@@ -50,7 +50,7 @@ struct PointNet {
     }
     x = conv2(ops::products(x, matrix.mT()), relu);
     if (trail.ends_at(x, "each point, after the second transform")) return {};
-    x = ops::max_points(conv3(x));
+    x = conv3.max_over(x);
     if (trail.ends_at(x, "the maximum over the points")) return {};
     x = first(x, relu);
     if (trail.ends_at(x, "the first hidden layer")) return {};

@@ -1,5 +1,6 @@
 // RPC: Ren et al. 2022, arXiv:2202.03377. An edge convolution, the frequency grouping of GDANet, and PCT's attention.
 #include <ATen/ops/cat.h>
+#include <ATen/ops/threshold.h>
 
 #include "unseen/core/format.h"
 #include "unseen/models/clouds/network.h"
@@ -13,14 +14,16 @@ constexpr int64_t group_size = 256;
 /// How far each point's features are from a weighted mean of those that are near them: [batch, points].
 at::Tensor sharpness(const at::Tensor& features) {
   const c10::NoGradGuard unrecorded;
-  const at::Tensor lengths = features.square().sum(2);
-  const at::Tensor closeness =
-      ops::products(features * 2, features).sub_(lengths.unsqueeze(1)).sub_(lengths.unsqueeze(2)).clamp_max_(-1e-30);
-  closeness.diagonal(0, 1, 2).zero_();
+  // Minus a quarter of each squared distance, as one product.
+  const at::Tensor lengths = features.square().sum(2, /*keepdim=*/true) / -4;
+  const at::Tensor ones = lengths.new_ones(lengths.sizes());
+  at::Tensor closeness =
+      ops::products(at::cat({features / 2, lengths, ones}, 2), at::cat({features, ones, lengths}, 2));
+  closeness.diagonal(0, 1, 2).fill_(1);  // So that the nearest is the point itself, whatever the rounding.
   const at::Tensor others = ops::largest(closeness, 64).slice(2, 1);
-  const at::Tensor is_far = closeness <= -0.04;
-  const at::Tensor weights = closeness.clamp_min_(-1).div_(4).exp_().masked_fill_(is_far, 0);
-  const at::Tensor shares = weights.gather(2, others) / weights.sum(2, /*keepdim=*/true);
+  closeness.diagonal(0, 1, 2).zero_();
+  constexpr double reach = 0.2;
+  const at::Tensor shares = ops::softmax(at::threshold_(closeness, -reach * reach / 4, -1000)).gather(2, others);
   return (features - ops::gather_sum(features, others, shares)).square().sum(2);
 }
 
@@ -37,7 +40,7 @@ struct GroupAttention {
   /// The group is the points with the highest `scores`.
   at::Tensor operator()(const at::Tensor& x, const at::Tensor& scores) const {
     const at::Tensor group = ops::gather_points(x, ops::largest(scores, group_size).unsqueeze(1)).squeeze(1);
-    return x + output(ops::products(query(x), ops::products(value(group).mT(), key(group).mT()) / group_size));
+    return x + output(ops::products(query(x), ops::transposed_product(value(group), key(group)) / group_size));
   }
 
   ops::Linear query;
@@ -58,14 +61,11 @@ struct OffsetAttention {
 
   at::Tensor operator()(const at::Tensor& x) const {
     const at::Tensor queries = query(x);
-    // The scores are symmetric, so column i holds those of query i. The floor keeps denormal numbers, which are slow,
-    // out of the product.
-    const at::Tensor scores = ops::products(queries, queries);
-    const at::Tensor odds = scores.sub_(scores.detach().amax(2).unsqueeze(1)).clamp_min_(-44).exp_();
-    // Both normalisations are applied to the narrow side of the product.
-    const at::Tensor shares = odds.sum(1).reciprocal().unsqueeze(2);
-    const at::Tensor sums = ops::products(odds, at::cat({value(x) * shares, shares}, 2).mT());
-    return x + output(x - sums.slice(2, 0, -1) / (sums.slice(2, -1) + 1e-9), relu);
+    const at::Tensor shares = ops::softmax(ops::products(queries, queries));
+    // A column of ones gives each key's total share, so that the second normalisation is on the narrow side.
+    const at::Tensor values = at::cat({value(x), x.new_ones({x.size(0), x.size(1), 1})}, 2);
+    const std::vector<at::Tensor> sums = ops::transposed_product(shares, values).split_with_sizes({x.size(2), 1}, 2);
+    return x + output(x - sums[0] / (sums[1] + 1e-9), relu);
   }
 
   ops::Linear query;
@@ -89,9 +89,8 @@ struct Rpc {
 
   at::Tensor local_features(const at::Tensor& points) const {
     const at::Tensor near = ops::gather_points(points, ops::nearest_points(points, neighbours));
-    at::Tensor edges = at::cat({near - points.unsqueeze(2), near}, 3);
-    for (const ops::NormedLinear& layer : on_edges) edges = layer(edges, relu);
-    return ops::max_points(edges.flatten(0, 1)).unflatten(0, {points.size(0), -1});
+    const at::Tensor edges = at::cat({near - points.unsqueeze(2), near}, 3).flatten(0, 1);
+    return on_edges[1].max_over(on_edges[0](edges, relu)).relu().unflatten(0, {points.size(0), -1});
   }
 
   at::Tensor operator()(const at::Tensor& points, Trail& trail) const {
@@ -107,7 +106,7 @@ struct Rpc {
       if (trail.ends_at(x, sformat("attention block {}", all.size()))) return {};
     }
     all.push_back(grouped);
-    x = leaky(ops::max_points(fuse(at::cat(all, 2))));
+    x = leaky(fuse.max_over(at::cat(all, 2)));
     return trail.ends_at(x, "the maximum over the points") ? at::Tensor() : hidden(x, trail);
   }
 

@@ -1,6 +1,7 @@
 #include "unseen/ops/kernels/points.h"
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "unseen/ops/kernels/targets.h"
@@ -60,12 +61,16 @@ void find_largest(std::span<const float> scores, int64_t width, int64_t count, i
     find_order(values, static_cast<int32_t>(groups), order);
     const float least = values[order[count - 1]];
     int32_t found = 0;
-    for_lanes(width, [&](auto d, int64_t i) HWY_ATTR {
-      const hn::RebindToSigned<decltype(d)> whole;
-      const auto stays = hn::RebindMask(whole, hn::Not(hn::Lt(load(d, row + i), hn::Set(d, least))));
-      found += static_cast<int32_t>(hn::CompressStore(
-          hn::Add(hn::Iota(whole, 0), hn::Set(whole, static_cast<int32_t>(i))), stays, whole, candidates + found));
-    });
+    for (int64_t first = 0; first < width; first += 64) {
+      uint64_t reached = 0;
+      for_lanes(std::min<int64_t>(64, width - first), [&](auto d, int64_t i) HWY_ATTR {
+        uint64_t bits = 0;
+        hn::StoreMaskBits(d, hn::Ge(load(d, row + first + i), hn::Set(d, least)), reinterpret_cast<uint8_t*>(&bits));
+        reached |= bits << i;
+      });
+      for (; reached != 0; reached &= reached - 1)
+        candidates[found++] = static_cast<int32_t>(first + std::countr_zero(reached));
+    }
     for (int32_t i = 0; i < found; ++i) values[i] = row[candidates[i]];
     find_order(values, found, order);
     for (int64_t i = 0; i < count; ++i) *places++ = i < found ? candidates[order[i]] : 0;
@@ -95,6 +100,39 @@ void gather_largest(const float* values, int64_t width, std::span<const int64_t>
   }
 }
 
+void softmax_rows(std::span<float> scores, int64_t width) {
+  for (float* row = scores.data(); row < scores.data() + scores.size(); row += width) {
+    auto tops = hn::Set(Wide(), row[0]);
+    int64_t end = 0;
+    for (; end + lanes <= width; end += lanes) tops = hn::Max(tops, load(Wide(), row + end));
+    float top = hn::GetLane(hn::MaxOfLanes(Wide(), tops));
+    for (; end < width; ++end) top = std::max(top, row[end]);
+    const float share = 1 / sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
+                          const auto odds = exp2_negative(d, hn::Mul(hn::Sub(load(d, row + i), hn::Set(d, top)),
+                                                                     hn::Set(d, std::numbers::log2e_v<float>)));
+                          store(d, odds, row + i);
+                          return odds;
+                        });
+    for_lanes(width,
+              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Mul(load(d, row + i), hn::Set(d, share)), row + i); });
+  }
+}
+
+void spread_pulls(const Winners& winners, std::span<const float> pulls, const float* values, const float* weights,
+                  float* to_values, float* to_weights) {
+  for (int64_t output = 0; const float pull : pulls) {
+    const int64_t row = winners.rows[output] * winners.width;
+    const int64_t own = output++ * winners.width;
+    if (pull == 0) continue;
+    for_lanes(winners.width, [=](auto d, int64_t i) HWY_ATTR {
+      store(d, hn::MulAdd(load(d, weights + own + i), hn::Set(d, pull), load(d, to_values + row + i)),
+            to_values + row + i);
+      store(d, hn::MulAdd(load(d, values + row + i), hn::Set(d, pull), load(d, to_weights + own + i)),
+            to_weights + own + i);
+    });
+  }
+}
+
 }  // namespace
 }  // namespace unseen::ops::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -104,6 +142,15 @@ namespace unseen::ops::kernels {
 
 HWY_EXPORT(find_largest);
 HWY_EXPORT(gather_largest);
+HWY_EXPORT(softmax_rows);
+HWY_EXPORT(spread_pulls);
+
+void softmax_rows(std::span<float> scores, int64_t width) { HWY_DYNAMIC_DISPATCH(softmax_rows)(scores, width); }
+
+void spread_pulls(const Winners& winners, std::span<const float> pulls, const float* values, const float* weights,
+                  float* to_values, float* to_weights) {
+  HWY_DYNAMIC_DISPATCH(spread_pulls)(winners, pulls, values, weights, to_values, to_weights);
+}
 
 void find_largest(std::span<const float> scores, int64_t width, int64_t count, int64_t* places) {
   HWY_DYNAMIC_DISPATCH(find_largest)(scores, width, count, places);
