@@ -1,4 +1,4 @@
-"""Writes meshes of ten kinds of shape, in random proportions and turned about the vertical, as ModelNet is laid out.
+"""Writes meshes of ten kinds of shape, in random proportions, aligned and laid out as those of ModelNet are.
 
 Usage: shapes.py FOLDER [TRAINING_MESHES_PER_CLASS [TEST_MESHES_PER_CLASS]]
 """
@@ -72,9 +72,7 @@ def write_shapes(folder: Path, train: int = 100, test: int = 10) -> Path:
     random = np.random.default_rng(0)
     for name, make in SHAPES.items():
         for number in range(train + test):
-            angle = random.uniform(0, 2 * np.pi)
-            turn = [[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]]
-            quads = (make(random.uniform) * (1, random.uniform(0.8, 1), 1)) @ np.array(turn)
+            quads = make(random.uniform) * (1, random.uniform(0.8, 1), 1)
             write_off(folder / name / ("train" if number < train else "test") / f"{name}_{number:04}.off", quads)
     return folder
 

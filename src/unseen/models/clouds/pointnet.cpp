@@ -15,7 +15,9 @@ struct Transform {
                   normed(w, "conv3", {1024, 128, 1}, "bn3")},
         first(normed(w, "fc1", {512, 1024}, "bn4")),
         second(normed(w, "fc2", {256, 512}, "bn5")),
-        last((w / "fc3").linear(256, width * width)) {}
+        last((w / "fc3").linear(256, width * width)) {
+    if (w.is_new()) w.get("fc3.weight", {width * width, 256}).zero_();  // It starts as the identity, as in the paper.
+  }
 
   at::Tensor operator()(const at::Tensor& x) const {
     const int64_t width = x.size(2);
