@@ -64,6 +64,7 @@ TIMM = [
     "wide_resnet50_2",
     "resnext50_32x4d",
     "vgg11_bn",
+    "hrnet_w18_small",
     "deit_tiny_patch16_224",
     "vit_small_patch14_reg4_dinov2",
 ]

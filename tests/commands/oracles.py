@@ -50,12 +50,18 @@ def timm_layers(model, pixels):
         tapped = [model.norm_pre, *model.blocks]
     elif isinstance(model, timm.models.ResNet):
         tapped = [model.maxpool, model.layer1, model.layer2, model.layer3, model.layer4]
+    elif isinstance(model, timm.models.HighResolutionNet):
+        tapped = [model.act2, model.layer1, model.stage2, model.stage3, model.stage4, model.final_layer]
     else:
         tapped = [model.get_submodule(feature["module"]) for feature in model.feature_info]
     states = []
-    hooks = [
-        module.register_forward_hook(lambda _, __, output: states.append(pooled(output, "auto"))) for module in tapped
-    ]
+
+    def keep(_, __, output):
+        states.append(
+            torch.cat([pooled(part, "auto") for part in (output if isinstance(output, list) else [output])], 1)
+        )
+
+    hooks = [module.register_forward_hook(keep) for module in tapped]
     last = model.forward_features(pixels)
     for hook in hooks:
         hook.remove()

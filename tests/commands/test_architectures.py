@@ -62,7 +62,15 @@ def test_blocks_are_tapped_in_order_with_their_share_of_the_compute(pets, featur
     assert "no class token" in refusal("layers", tmp_path, pets, "--pool", "cls")
 
 
-@pytest.mark.parametrize(("architecture", "resize"), [("resnet26", "test"), *((name, "checkpoint") for name in TIMM)])
+@pytest.mark.parametrize(
+    ("architecture", "resize"),
+    [
+        ("resnet26", "test"),
+        ("hrnet_w18", "checkpoint"),
+        ("hrnet_w18_small_v2", "checkpoint"),
+        *((name, "checkpoint") for name in TIMM),
+    ],
+)
 def test_timm_layout(architecture, resize, features, tmp_path):
     pets = write_images(tmp_path / "data", dict.fromkeys(("bird", "cat", "dog"), 2), size=(41, 32))
     model, pixels = build_timm(architecture, tmp_path, pets, test_size=resize == "test")

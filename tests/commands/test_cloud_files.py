@@ -64,6 +64,7 @@ BAD = {
     "headless.ply": (CLOUDS["text.ply"][:45], "damaged"),
     "beyond.obj": (lines(CORNERS, "v {} {} {}") + "f 1 2 9\n", "damaged"),
     "nan.xyz": (lines(POINTS) + "1 nan 2\n", "line 65"),
+    "first.xyz": ("1 nan 2\n" + lines(POINTS), "line 1 "),
     "few.xyz": (lines(POINTS[:63]), "63 points, fewer than the 64"),
     "spot.xyz": ("1 2 3\n" * 64, "one place"),
 }
@@ -131,10 +132,26 @@ def test_bad_files_are_named_and_skipped(tmp_path):
     assert "a/beyond.obj" in refusal("corrupt", tmp_path / "data", "--out", tmp_path / "strict", "--strict")
 
 
+def test_mangled_files_give_a_cloud_or_a_reason(tmp_path):
+    random, files = np.random.default_rng(0), {}
+    for name, content in [*MESHES.items(), *CLOUDS.items()] * 100:
+        data = bytearray(content if isinstance(content, bytes) else content.encode())
+        for _ in range(random.integers(1, 4)):
+            at = random.integers(min(len(data), 250))
+            data[at : at + random.integers(3)] = random.choice(
+                [b"-", b"9999999999", b"1e308", b"\n", b" ", b"\xff", b""]
+            )
+        files[f"{len(files)}{name}"] = bytes(data)
+    write(tmp_path / "data", files)
+    result, clouds, _ = read(tmp_path / "data", tmp_path / "out", "--size", 32)
+    assert len(clouds) + len(result["skipped"]) == len(files) and min(len(clouds), len(result["skipped"])) > 100
+    assert np.linalg.norm(clouds, axis=2).max() < 1.001
+
+
 @pytest.mark.parametrize(("kind", "labels"), [("f4", np.uint8([[1], [0], [1]])), ("f8", np.int64([1, 0, 1]))])
 def test_modelnets_files_give_their_first_points_as_they_are(kind, labels, tmp_path):
     stored = np.stack([normalised(cloud) for cloud in np.random.default_rng(0).normal(size=(3, 2048, 3))]).astype(kind)
-    write(tmp_path / "modelnet", {"shape_names.txt": "bed\nairplane\n", "test_files.txt": ""})
+    write(tmp_path / "modelnet", {"shape_names.txt": "bed\nairplane\n", "preview.png": ""})
     for name, sign in (("train0", -1), ("test0", 1), ("test1", 1)):
         with h5py.File(tmp_path / f"modelnet/ply_data_{name}.h5", "w") as file:
             file.create_dataset("data", data=sign * stored, compression="gzip")
@@ -146,9 +163,22 @@ def test_modelnets_files_give_their_first_points_as_they_are(kind, labels, tmp_p
 
 def test_an_array_in_other_units_is_scaled(tmp_path):
     np.savez(tmp_path / "data.npz", data=[POINTS * 100, POINTS * 50 + 7], labels=[3, 5])
-    result, clouds, labels = read(tmp_path / "data.npz", tmp_path / "out", "--size", 64)
+    _, clouds, labels = read(tmp_path / "data.npz", tmp_path / "out", "--size", 64)
     assert all(is_same_set(cloud, normalised(POINTS)) for cloud in clouds) and labels == [3, 5]
-    assert "unit ball" in result["notes"][0]
+
+
+def test_each_cloud_of_an_hdf5_file_is_made_fit(tmp_path):
+    ordered = normalised(np.sort(np.random.default_rng(0).normal(size=(2048, 3)), 0))
+    with h5py.File(tmp_path / "scans.h5", "w") as file:
+        file.update(data=[ordered, ordered / 10, ordered / 2 + (0, 0.5, 0)], label=[0, 1, 2])
+    _, clouds, _ = read(tmp_path / "scans.h5", tmp_path / "out")
+    assert np.allclose(clouds, clouds[0], atol=1e-5) and abs(clouds[0].mean(0)).max() < 0.03
+
+
+def test_photos_stay_photos_beside_their_meshes_and_a_model(tmp_path):
+    write(tmp_path / "data/a", {"0.obj": MESHES["parts.obj"], "0.ply": MESHES["text.ply"], "../model.h5": ""})
+    Image.new("RGB", (8, 8)).save(tmp_path / "data/a/0.png")
+    assert run("corrupt", tmp_path / "data", "--corruptions", "fog", "--out", tmp_path / "out")["files"] == 5
 
 
 def test_hdf5_files_of_something_else(tmp_path):

@@ -1,6 +1,7 @@
 """Point clouds through the commands that images go through."""
 
 import re
+import shutil
 
 import h5py
 import numpy as np
@@ -61,31 +62,38 @@ def test_written_corruptions_score_as_generated_ones_do(model, shapes, tmp_path)
     assert "2,468 test clouds" in refusal("shift", model, shapes, *SOME, "--baseline", "dgcnn")
 
 
-def test_files_of_the_benchmarks_size_are_run_whole_and_scaled_by_dgcnn(tmp_path):
-    network, random = scramble(PointNet(40)), np.random.default_rng(0)
-    torch.save(network.state_dict(), tmp_path / "net.pth")
-    (tmp_path / "c").mkdir()
-    clouds, labels, errors = random.uniform(-0.5, 0.5, (2468, 3, 3)), np.arange(2468) % 40, []
-    for name in ["clean", *(f"add_global_{level}" for level in range(5))]:
-        own = clouds if name == "clean" else np.concatenate([clouds, random.uniform(-1, 1, (2468, 1, 3))], 1)
-        errors.append(np.mean(network(torch.from_numpy(own).float().mT).argmax(1).numpy() != labels))
-        with h5py.File(tmp_path / f"c/{name}.h5", "w") as file:
-            file.update(data=own, label=labels[:, None])
-    options = [
-        "--arch",
-        "pointnet",
-        "--size",
-        3,
-        "--baseline",
-        "dgcnn",
-        "--no-depth",
-        "--batch-size",
-        256,
-        "--no-cache",
-    ]
-    result = run("shift", tmp_path / "net.pth", tmp_path / "c", *options)["corruption"]
-    assert result["mce"] == pytest.approx(np.mean(errors[1:]) / (1 - 0.705), abs=1e-3)
-    assert result["relative_mce"] == pytest.approx((np.mean(errors[1:]) - errors[0]) / (0.926 - 0.705), abs=1e-3)
+def test_written_corruptions_are_not_turned_again_nor_run_at_another_size(model, shapes, tmp_path):
+    run("corrupt", shapes, "--corruptions", "jitter", "--severities", 1, "--size", 128, "--up", "z", "--out", tmp_path)
+    plain, told = (run("shift", model, shapes, "--shifted", tmp_path, "--no-depth", *up) for up in ([], ["--up", "z"]))
+    assert told["shifts"] == plain["shifts"]
+    assert "makes of the 64" in refusal("shift", model, shapes, "--shifted", tmp_path, "--size", 64)
+
+
+def test_corruptions_that_leave_too_few_points_are_left_out(model, shapes):
+    options = ["--corruptions", "dropout_local", "--no-depth", "--severities"]
+    result = run("shift", model, shapes, *options, "1,2")
+    assert [shift["name"] for shift in result["shifts"]] == ["dropout_local/1"]
+    assert "dropout_local/2 would leave too few of 128 points" in " ".join(result["notes"])
+    assert "raise --size" in refusal("shift", model, shapes, *options, "2")
+
+
+def test_only_exact_copies_are_copies(shapes, tmp_path):
+    shutil.copytree(shapes, tmp_path / "data")
+    shutil.copy(shapes / "box/train/box_0000.off", tmp_path / "data/box/test/copy.off")
+    assert [pair["other_path"] for pair in run("duplicates", tmp_path / "data")["pairs"]] == ["box/test/copy.off"]
+
+
+@pytest.mark.slow
+def test_data_of_the_benchmarks_size_is_scaled_by_dgcnn(tmp_path):
+    torch.save(scramble(PointNet(40)).state_dict(), tmp_path / "net.pth")
+    points = np.random.default_rng(0).uniform(-0.5, 0.5, (1024, 3)).astype(np.float32)
+    for level, size in enumerate([1024, 768, 640, 512, 384, 256], -1):
+        with h5py.File(tmp_path / ("clean.h5" if level < 0 else f"dropout_global_{level}.h5"), "w") as file:
+            file.update(data=np.tile(points[:size], (2468, 1, 1)), label=np.arange(2468) % 40)
+    result = run("shift", tmp_path / "net.pth", tmp_path, "--arch", "pointnet", "--no-depth", "--baseline", "dgcnn")
+    error = 1 - np.mean([shift["accuracy"] for shift in result["shifts"]])
+    assert result["corruption"]["mce"] == pytest.approx(error / (1 - 0.752))
+    assert result["corruption"]["as_printed"]["mce"] == round(round(error, 3) / (1 - 0.752), 3)
 
 
 def test_a_saved_detector_judges_loose_files(model, shapes, tmp_path):

@@ -67,6 +67,7 @@ std::shared_ptr<Dataset> Context::dataset(const Inputs& inputs) const {
           ? open_dataset(live.data.at(inputs.data)(options, runtime.progress), inputs.data, options, runtime.seed)
           : open_dataset(inputs.data, options, runtime.seed);
   if (data->catalog().holds_clouds) *has_clouds = true;
+  if (data->catalog().holds_clouds && options.no_exif) throw Error("--no-exif", "it is for photos", "leave it out");
   if (!*has_clouds && options.up != "auto") throw Error("--up", "it is for meshes and point clouds", "leave it out");
   return data;
 }

@@ -41,6 +41,8 @@ Cost cost_of(const NativeModel& model, ops::Precision precision, const Context& 
 
 void require_cuttable(const Checkpoint& checkpoint, const ModelInfo& model, const LayerInfo& layer) {
   if (checkpoint.can_cut(layer)) return;
+  if (model.recipe.takes_clouds())
+    throw Error(model.name, "a network of point clouds cannot be cut", "`unseen features` gives any layer's features");
   Strings possible;
   for (const LayerInfo& other : model.layers) {
     if (checkpoint.can_cut(other) && (!other.is_inner || layer.is_inner)) possible.push_back(other.name);

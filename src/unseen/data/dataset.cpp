@@ -30,8 +30,8 @@ class ListedDataset final : public Dataset {
 
  private:
   Sample decoded(int64_t index, const StoredImage& stored) const {
-    if (clouds_) return {index, catalog().names[index], {{"image", (*clouds_)(stored)}}, {}, listing_.is_framed};
-    Image image = stored.decode();
+    Image image = clouds_ ? (*clouds_)(stored) : stored.decode();
+    if (clouds_) return {index, catalog().names[index], {{"image", image.pixels}}, image.changes, listing_.is_framed};
     const std::optional<ReadyInputs>& inputs = catalog().inputs;
     if (image.pixels.is_floating_point() ? !inputs || image.pixels.sizes() != at::IntArrayRef(inputs->shape)
                                          : inputs.has_value()) {
@@ -255,7 +255,7 @@ std::unique_ptr<Dataset> open_dataset(Listing listing, const std::string& source
   const auto shapes = std::ranges::count_if(listing.entries, has_shape_extension, &Entry::name);
   catalog.holds_clouds = listing.holds_clouds || 2 * shapes > std::ssize(rows);
   std::optional<CloudReader> clouds;
-  if (catalog.holds_clouds) clouds.emplace(listing, options.up, seed, catalog.notes);
+  if (catalog.holds_clouds) clouds.emplace(listing, options.up, seed);
   return std::make_unique<ListedDataset>(catalog.subset(rows), std::move(listing), std::move(clouds));
 }
 

@@ -19,10 +19,13 @@ struct Tree {
     walk(root, {});
     // Meshes come with textures, and images with arrays of all kinds.
     const auto is_array = [](const fs::path& name) { return folded(name.extension().string()) == ".npy"; };
-    const int64_t surely_shapes = std::ssize(shapes_) - std::ranges::count_if(shapes_, is_array);
-    if (surely_shapes > 0)
+    std::set<fs::path> objects;  // One may be kept in several formats.
+    for (fs::path name : shapes_) {
+      if (!is_array(name)) objects.insert(name.replace_extension());
+    }
+    if (!objects.empty())
       std::erase_if(shapes_, [&](const std::string& name) { return is_array(name) && !contains(name, '/'); });
-    if (images.empty() || surely_shapes > std::ssize(images)) std::swap(images, shapes_);
+    if (images.empty() || objects.size() > images.size()) std::swap(images, shapes_);
     std::ranges::for_each(shapes_, [this](const std::string& name) { ignore(name); });
   }
 

@@ -69,7 +69,8 @@ std::optional<fs::path> locate(const fs::path& root, const std::string& name) {
 
 Listing list_table(const fs::path& file, const DataOptions& options) {
   if (has_sample_extension(file.string())) {
-    throw Error(file, "it is a single image", "give a folder with one subfolder of images per class, or a CSV list");
+    throw Error(file, has_image_extension(file.string()) ? "it is a single image" : "it is a single mesh or cloud",
+                "give a folder with one subfolder of images per class, or a CSV list");
   }
   Listing listing;
   TextTable table;

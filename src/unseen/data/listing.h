@@ -32,6 +32,7 @@ struct Listing {
   /// Whether they are arrays of points. Files are known to be clouds by their names.
   bool holds_clouds = false;
   bool keeps_order = false;  ///< The first points of each cloud are a fair sample of it already.
+  bool is_ready = false;     ///< They are a benchmark's, and must be neither turned nor scaled.
   bool is_framed = false;    ///< All the points of each must reach the network.
 
   std::function<StoredImage(const Entry&)> read;

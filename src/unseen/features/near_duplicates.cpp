@@ -31,6 +31,9 @@ at::Tensor outlines_of(const at::Tensor& thumbnails) {
   return centred / centred.norm(2, 1, /*keepdim=*/true).clamp_min(1);
 }
 
+/// Drawings of two clouds are alike whenever their shapes are, so they show no copy.
+bool has_pictures(const Fingerprints& images) { return !images.data->catalog().holds_clouds; }
+
 /// The first row with each digest.
 std::map<std::string, int64_t> firsts_of(const Fingerprints& images) {
   std::map<std::string, int64_t> firsts;
@@ -60,11 +63,13 @@ Indices originals_of(const Fingerprints& images, const Fingerprints& originals, 
     return near.distance < farthest && near.distance < ratio * (far.distance - 1e-3);
   };
   Indices found(images.digests.size(), no_original);
-  for (int64_t i = 0; const std::vector<Neighbour>& nearest :
-                      nearest_rows(is_within ? points : patterns_of(images.thumbnails), points, 16, runtime)) {
-    if (std::ranges::adjacent_find(nearest, is_gap) != nearest.end())
-      found[is_within ? distinct[i] : i] = distinct[nearest.front().row];
-    ++i;
+  if (has_pictures(images)) {
+    for (int64_t i = 0; const std::vector<Neighbour>& nearest :
+                        nearest_rows(is_within ? points : patterns_of(images.thumbnails), points, 16, runtime)) {
+      if (std::ranges::adjacent_find(nearest, is_gap) != nearest.end())
+        found[is_within ? distinct[i] : i] = distinct[nearest.front().row];
+      ++i;
+    }
   }
   const std::map<std::string, int64_t> firsts = firsts_of(originals);
   for (int64_t row = 0; row < std::ssize(found); ++row) {
@@ -102,13 +107,13 @@ std::vector<std::set<int64_t>> candidates_of(const Fingerprints& images, const F
       }
     }
   };
+  if (images.embeddings.defined()) search(std::mem_fn(&Fingerprints::embeddings), 2 - 2 * options.similarity);
+  if (!has_pictures(images)) return candidates;
   // Shrinking only brings two images closer, so a pair beyond the radius here is beyond it at full size.
   search([](const Fingerprints& prints) { return prints.thumbnails - 128; },
          rms_radius * rms_radius * static_cast<double>(images.thumbnails.size(1)));
   constexpr double least_correlation = 0.8;
   search([](const Fingerprints& prints) { return outlines_of(prints.thumbnails); }, 2 - 2 * least_correlation);
-  if (images.embeddings.defined()) search(std::mem_fn(&Fingerprints::embeddings), 2 - 2 * options.similarity);
-
   return candidates;
 }
 
@@ -186,8 +191,8 @@ std::vector<NearPair> near_pairs(const Fingerprints& images, const Fingerprints&
         const at::Tensor theirs = compared_view(*others.data, other);
         pair.rms = rms_between(own, theirs);
         pair.dssim = (1 - ssim(own, theirs, window)) / 2;
-        if (pair.rms <= rms_radius) pair.reasons.emplace_back("pixels");
-        if (pair.dssim <= dssim_radius) pair.reasons.emplace_back("structure");
+        if (has_pictures(images) && pair.rms <= rms_radius) pair.reasons.emplace_back("pixels");
+        if (has_pictures(images) && pair.dssim <= dssim_radius) pair.reasons.emplace_back("structure");
         if (pair.similarity >= options.similarity) pair.reasons.emplace_back("features");
       }
       if (!pair.reasons.empty()) found[row].push_back(pair);

@@ -40,7 +40,11 @@ Shape read_point_table(const fs::path& path) {
       return column < cells.size() ? parse_number(cells[column]).value_or(NAN) : NAN;
     });
     const bool is_point = std::isfinite(point[0] + point[1] + point[2]);
-    if (!is_point && shape.vertices.empty()) {  // A title, a count or a header.
+    const auto numbers = [&] {
+      return std::ranges::count_if(cells, [](const std::string& cell) { return parse_number(cell).has_value(); });
+    };
+    if (!is_point && shape.vertices.empty() &&
+        (cells.size() < 3 || 2 * numbers() <= std::ssize(cells))) {  // A title, a count or a header.
       const std::array named = {find_column(cells, {"x"}), find_column(cells, {"y"}), find_column(cells, {"z"})};
       if (!contains(named, absent)) columns = named;
       continue;

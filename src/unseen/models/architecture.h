@@ -71,6 +71,7 @@ Architecture bit();
 Architecture timm_vit();
 Architecture timm_resnet();
 Architecture timm_vgg();
+Architecture timm_hrnet();
 Architecture transformers_clip();
 Architecture open_clip();
 Architecture pointnet();

@@ -1,81 +1,21 @@
 // ResNet: He et al. 2016, arXiv:1512.03385. Wide: Zagoruyko and Komodakis 2016. ResNeXt: Xie et al. 2017.
 #include "unseen/core/format.h"
 #include "unseen/models/cutting.h"
+#include "unseen/models/residual_block.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/pool.h"
 
 namespace unseen {
 namespace {
 
-using ops::Activation;
+constexpr ResNetKeys transformers_keys = {{"embedder.embedder.convolution", "embedder.embedder.normalization"},
+                                          {"shortcut.convolution", "shortcut.normalization"},
+                                          {{{"layer.0.convolution", "layer.0.normalization"},
+                                            {"layer.1.convolution", "layer.1.normalization"},
+                                            {"layer.2.convolution", "layer.2.normalization"}}},
+                                          [](int64_t stage) { return sformat("encoder.stages.{}.layers", stage); }};
 
-struct ResNetShape {
-  Indices depths;
-  Indices widths = {256, 512, 1024, 2048};
-  bool bottleneck = true;
-  int64_t widening = 1;  ///< Of the inside of a bottleneck.
-  int64_t groups = 1;    ///< Of its 3 x 3 convolution.
-  int64_t stem_width = 64;
-  bool strides_first_stage = false;
-  bool strides_first_conv = false;  ///< Of a bottleneck, as in the paper; most checkpoints stride its 3 x 3.
-  Activation activation = Activation::relu;
-};
-
-/// Where a library keeps each convolution and its batch norm.
-struct Keys {
-  using Pair = std::array<const char*, 2>;
-  Pair stem;
-  Pair shortcut;
-  std::array<Pair, 3> path;
-  std::string (*stage)(int64_t);
-};
-
-constexpr Keys transformers_keys = {{"embedder.embedder.convolution", "embedder.embedder.normalization"},
-                                    {"shortcut.convolution", "shortcut.normalization"},
-                                    {{{"layer.0.convolution", "layer.0.normalization"},
-                                      {"layer.1.convolution", "layer.1.normalization"},
-                                      {"layer.2.convolution", "layer.2.normalization"}}},
-                                    [](int64_t stage) { return sformat("encoder.stages.{}.layers", stage); }};
-
-constexpr Keys timm_keys = {{"conv1", "bn1"},
-                            {"downsample.0", "downsample.1"},
-                            {{{"conv1", "bn1"}, {"conv2", "bn2"}, {"conv3", "bn3"}}},
-                            [](int64_t stage) { return sformat("layer{}", stage + 1); }};
-
-ops::Conv load_conv(const Weights& w, const Keys::Pair& keys, int64_t inputs, int64_t outputs, int64_t kernel,
-                    int64_t stride = 1, int64_t groups = 1) {
-  return {(w / keys[0]).affine({outputs, inputs / groups, kernel, kernel}, /*has_bias=*/false),
-          {stride, /*padding=*/kernel / 2, groups},
-          (w / keys[1]).batch_norm(outputs)};
-}
-
-struct Block {
-  Block(const Weights& w, const Keys& keys, const ResNetShape& shape, int64_t inputs, int64_t outputs, int64_t stride)
-      : activation(shape.activation) {
-    if (inputs != outputs || stride != 1) shortcut = load_conv(w, keys.shortcut, inputs, outputs, 1, stride);
-    if (shape.bottleneck) {
-      const int64_t inside = outputs / 4 * shape.widening;
-      path = {load_conv(w, keys.path[0], inputs, inside, 1, shape.strides_first_conv ? stride : 1),
-              load_conv(w, keys.path[1], inside, inside, 3, shape.strides_first_conv ? 1 : stride, shape.groups),
-              load_conv(w, keys.path[2], inside, outputs, 1)};
-    } else {
-      path = {load_conv(w, keys.path[0], inputs, outputs, 3, stride), load_conv(w, keys.path[1], outputs, outputs, 3)};
-    }
-  }
-
-  /// May write over `x`.
-  at::Tensor operator()(const at::Tensor& x) const {
-    at::Tensor y = x;
-    for (const ops::Conv& conv : std::span(path).first(path.size() - 1)) y = conv(y, Activation::relu);
-    return path.back()(y, activation, /*residual=*/shortcut ? (*shortcut)(x) : x);
-  }
-
-  Activation activation;  ///< After the sum; inside the block it is always ReLU.
-  std::vector<ops::Conv> path;
-  std::optional<ops::Conv> shortcut;
-};
-
-std::unique_ptr<Backbone> build(const Weights& weights, const Keys& keys, const ResNetShape& shape, Size input) {
+std::unique_ptr<Backbone> build(const Weights& weights, const ResNetKeys& keys, const ResNetShape& shape, Size input) {
   Stages net;
   net.add([stem = load_conv(weights, keys.stem, 3, shape.stem_width, 7, 2),
            activation = shape.activation](const at::Tensor& x) { return ops::max_pool(stem(x, activation), 3, 1); });
@@ -84,7 +24,7 @@ std::unique_ptr<Backbone> build(const Weights& weights, const Keys& keys, const 
   for (int64_t stage = 0; stage < std::ssize(shape.depths); ++stage) {
     for (int64_t i = 0; i < shape.depths[stage]; ++i) {
       const int64_t stride = i == 0 && (stage > 0 || shape.strides_first_stage) ? 2 : 1;
-      net.add_block(Block(weights / keys.stage(stage) / i, keys, shape, width, shape.widths[stage], stride));
+      net.add_block(ResidualBlock(weights / keys.stage(stage) / i, keys, shape, width, shape.widths[stage], stride));
       width = shape.widths[stage];
     }
     net.end_stage();

@@ -258,12 +258,7 @@ void Analyses::corrupt(int64_t images, int64_t levels) {
   for (Dossier& dossier : dossiers) {
     Json asked = inputs_of(dossier, data, /*classifies=*/true);
     asked.update({{"no_depth", true}, {"severities", severities_of(levels)}});
-    const auto degrade = [&] { return run("shift", asked, quiet); };
-    if (pools.data->catalog().holds_clouds) {
-      attempt(dossier, "corruptions", degrade);  // Some take more points away than a small cloud has.
-    } else {
-      dossier.results["corruptions"] = degrade();
-    }
+    dossier.results["corruptions"] = run("shift", asked, quiet);
   }
 }
 

@@ -68,11 +68,12 @@ std::vector<Finding> findings_on_data(const Analyses& analyses) {
   if (!analyses.copies) return findings;
 
   const Json& values = analyses.copies->values;
+  const bool of_clouds = pools.data->catalog().holds_clouds;
   const std::string extent = sformat(
-      "The search took in {}{}. It can miss a copy that is cropped, mirrored or almost blank, or one of a long run of "
-      "frames.",
-      share_of(values["samples"], found, has_train ? "test image" : "image"),
-      has_train ? " and " + share_of(values["other"]["samples"], pools.training_images, "training image") : "");
+      "The search took in {}{}. {}", share_of(values["samples"], found, has_train ? "test image" : "image"),
+      has_train ? " and " + share_of(values["other"]["samples"], pools.training_images, "training image") : "",
+      of_clouds ? "It finds only exact copies."
+                : "It can miss a copy that is cropped, mirrored or almost blank, or one of a long run of frames.");
   const Pairs leaked(values["pairs"], "other");
   const Pairs repeated(values["pairs"], "same");
   if (leaked.size() > 0) {
@@ -92,7 +93,9 @@ std::vector<Finding> findings_on_data(const Analyses& analyses) {
     findings.push_back({"data", Level::fact,
                         has_train ? "No test image was found to repeat another, or a training image."
                                   : "No image was found to repeat another.",
-                        "Images were compared by their pixels and by small thumbnails.", extent, command_line(words)});
+                        of_clouds ? "They were compared by their points."
+                                  : "Images were compared by their pixels and by small thumbnails.",
+                        extent, command_line(words)});
   }
   if (!has_train)
     findings.back().uncertainty += " There is no training split to check for leakage; --train DATA names one.";

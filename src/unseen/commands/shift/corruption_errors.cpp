@@ -134,7 +134,7 @@ Baseline::Baseline(const std::string& typed, const std::vector<Condition>& condi
     constexpr const char* instead = "give another model's result on the same images as the baseline";
     if (!is_published_data) {
       throw Error("--baseline",
-                  of_clouds ? "DGCNN's errors are those on all of ModelNet40's 2,468 test clouds"
+                  of_clouds ? "DGCNN's errors are those on 1,024 points of each of ModelNet40's 2,468 test clouds"
                             : "AlexNet's errors are those of an ImageNet head on ImageNet's classes",
                   instead);
     }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "unseen/commands/shift/cloud_suite.h"
 #include "unseen/commands/shift/corruption_errors.h"
 #include "unseen/commands/shift/estimates.h"
 #include "unseen/commands/shift/probe_data.h"
@@ -97,6 +98,7 @@ class Survey {
     const Catalog& catalog = whole_->catalog();
     model_->info().require_fit(catalog);
     tested_ = rows_of(whole_, options.inputs.data_options.selection.rows(catalog, context.runtime.seed));
+    if (catalog.holds_clouds) count_points();
   }
 
   Result run() {
@@ -113,9 +115,8 @@ class Survey {
     if (is_imagenet9(whole_->catalog())) tested_ = uncropped(tested_, info.recipe);
     const SharedData shown = add_generated_sets();
     Judge judge = probe ? Judge(HeadClasses()) : Judge(info, tested_->catalog());
-    const std::optional<Baseline> baseline =
-        open_baseline((judge.knows_imagenet() && judge.outputs() == 1000 && !judge.merges_outputs()) ||
-                      modelnet::is_test_set(tested_->catalog()));
+    const std::optional<Baseline> baseline = open_baseline(
+        (judge.knows_imagenet() && judge.outputs() == 1000 && !judge.merges_outputs()) || is_modelnet40());
 
     const Pass pass(*model_, *shown,
                     {pooled_layers(info, options_.pooling), /*logits=*/!probe, /*settle_close_calls=*/!probe},
@@ -182,6 +183,17 @@ class Survey {
   }
 
  private:
+  void count_points() {
+    points_ = points_taken(*tested_, model_->info().recipe);
+    for (const ShiftedSet& set : sets_) {
+      if (in_suite(set) && set.condition.corruption->is_for_clouds) require_made_from(points_, set);
+    }
+    strengths_ = sformat("stored, from {}", counted(points_, "point"));
+  }
+
+  /// Whether DGCNN's published errors are of these clouds.
+  bool is_modelnet40() const { return modelnet::is_test_set(tested_->catalog()) && points_ == 1024; }
+
   bool generates_by_request() const {
     return !options_.corruption.names.empty() || !options_.corruption.severities.empty();
   }
@@ -228,7 +240,9 @@ class Survey {
     if (corrupts) {
       const Recipe& recipe = model_->info().recipe;
       shown = held(tested_, recipe, is_tiny);
-      for (const Condition& condition : options_.corruption.conditions(recipe.takes_clouds()))
+      std::vector<Condition> conditions = options_.corruption.conditions(recipe.takes_clouds());
+      if (recipe.takes_clouds()) conditions = bearable(conditions, points_, recipe, notes_);
+      for (const Condition& condition : conditions)
         sets_.push_back(corrupted_set(shown, condition, options_.corruption, context_.runtime.seed));
       recipe.takes_clouds() ? describe_cloud_corruption() : describe_corruption(recipe.input);
     }
@@ -262,7 +276,10 @@ class Survey {
                 has_frost ? ", and frost with a drawn texture" : ""));
   }
 
-  Setting setting() const { return {strengths_, sha256(joined(tested_->catalog().names, "\n"))}; }
+  Setting setting() const {
+    const std::string& up = options_.inputs.data_options.up;
+    return {strengths_, sha256(joined(tested_->catalog().names, "\n") + (up == "auto" ? "" : up))};
+  }
 
   std::optional<Baseline> open_baseline(bool is_published_data) const {
     std::vector<Condition> conditions;
@@ -270,7 +287,7 @@ class Survey {
       if (in_suite(set)) conditions.push_back(set.condition);
     }
     if (!options_.baseline.empty()) return Baseline(options_.baseline, conditions, setting(), is_published_data);
-    const bool is_modelnet_c = modelnet::is_test_set(tested_->catalog()) && strengths_ == "stored" &&
+    const bool is_modelnet_c = is_modelnet40() && strengths_.starts_with("stored") &&
                                conditions == CorruptionOptions().conditions(/*of_clouds=*/true);
     if (is_modelnet_c) return Baseline("dgcnn", conditions, setting(), is_published_data);
     return std::nullopt;
@@ -327,6 +344,7 @@ class Survey {
   SharedData tested_;
   std::map<View, SharedRun> viewed_;
   std::string strengths_ = "stored";
+  int64_t points_ = 0;  ///< That the model takes of each clean cloud.
 };
 
 }  // namespace

@@ -50,28 +50,13 @@ at::Tensor surface_of(const Shape& shape, const fs::path& path, QuickRandom& ran
   return cloud;
 }
 
-}  // namespace
-
-CloudReader::CloudReader(const Listing& listing, std::string up, uint64_t seed, Strings& notes)
-    : up_(std::move(up)), seed_(seed), keeps_order_(listing.keeps_order), is_framed_(listing.is_framed) {
-  constexpr size_t sampled = 16;
-  double radius = 0;
-  for (size_t i = 0; i < sampled && listing.holds_clouds && !is_framed_; ++i) {
-    try {
-      const at::Tensor cloud = listing.read(listing.entries[i * listing.entries.size() / sampled]).pixels;
-      if (cloud.defined() && cloud.numel() > 0 && all_finite(cloud))
-        radius = std::max(radius, cloud.norm(2, -1).max().item<double>());
-    } catch (const Error&) {
-      continue;  // The pass will list it.
-    }
-  }
-  normalises_arrays_ = radius > 0 && (radius < 0.8 || radius > 1.25);
-  if (normalises_arrays_)
-    notes.push_back(
-        sformat("The points reach {:.3g} from the origin, so each cloud was scaled into the unit ball.", radius));
+bool is_normalised(const at::Tensor& cloud) {
+  return cloud.mean(0).norm().item<double>() < 0.1 && std::abs(cloud.norm(2, 1).max().item<double>() - 1) < 0.1;
 }
 
-at::Tensor CloudReader::operator()(const StoredImage& stored) const {
+}  // namespace
+
+Image CloudReader::operator()(const StoredImage& stored) const {
   QuickRandom random(seed_, "points");
   const bool is_array = stored.pixels.defined();
   at::Tensor cloud;
@@ -91,13 +76,14 @@ at::Tensor CloudReader::operator()(const StoredImage& stored) const {
   cloud = moved(cloud, [axis = up.front()](const Point& p) {
     return axis == 'z' ? Point{p.x, p.z, -p.y} : axis == 'x' ? Point{-p.y, p.x, p.z} : p;
   });
-  if (!is_array || normalises_arrays_) normalise_cloud(cloud);
-  return cloud;
+  if (is_array && (is_ready_ || is_normalised(cloud))) return {cloud};
+  normalise_cloud(cloud);
+  return {cloud, is_array ? Strings{"centred, and scaled into the unit ball"} : Strings()};
 }
 
 std::string CloudReader::digest(const StoredImage& stored) const {
   return sha256(sformat("{} {} {} {} {} {} {}", stored.digest(), folded(stored.path.extension().string()), up_, seed_,
-                        keeps_order_, is_framed_, normalises_arrays_));
+                        keeps_order_, is_ready_, is_framed_));
 }
 
 }  // namespace unseen

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 
 #include "unseen/core/format.h"
+#include "unseen/models/residual_block.h"
 #include "unseen/models/stages.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/pool.h"
@@ -42,12 +43,6 @@ class Projected final : public Backbone {
   int64_t width_;
   bool normalises_;
 };
-
-ops::Conv load_conv(const Weights& kernel, const Weights& norm, int64_t inputs, int64_t outputs, int64_t side,
-                    int64_t stride = 1) {
-  return {
-      kernel.affine({outputs, inputs, side, side}, /*has_bias=*/false), {stride, side / 2}, norm.batch_norm(outputs)};
-}
 
 /// A bottleneck that shrinks its map by averaging, not by a stride.
 struct Block {
