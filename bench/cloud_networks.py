@@ -4,6 +4,7 @@ The tests take them as oracles, and the benchmarks as peers. Each maps [batch, 3
 layers in `layers` and any term that it adds to the loss in `penalty`.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -45,7 +46,7 @@ class Net(Module):  # type: ignore[misc]
 
 
 def point_layers(*widths: int) -> dict[str, Any]:
-    steps = list(enumerate(zip(widths, widths[1:], strict=False), 1))
+    steps = list(enumerate(pairwise(widths), 1))
     return {
         **{f"conv{i}": nn.Conv1d(*sizes, 1) for i, sizes in steps},
         **{f"bn{i}": nn.BatchNorm1d(sizes[1]) for i, sizes in steps},

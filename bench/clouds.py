@@ -77,4 +77,5 @@ def clouds(settings: Settings) -> None:
         theirs = measure([*script("peer_clouds"), "changes", data]).result
         for name in ours:
             add(f"`{name}`", ours[name], theirs[name], "µs")
-        add("All seven corruptions", *(sum(side.values()) - side["wolfmix"] for side in (ours, theirs)), unit="µs")
+        our_sum, their_sum = (sum(side.values()) - side["wolfmix"] for side in (ours, theirs))
+        add("All seven corruptions", our_sum, their_sum, "µs")

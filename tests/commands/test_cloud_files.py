@@ -46,7 +46,7 @@ CLOUDS = {
     "pandas.xyz": ",X,Y,Z\n" + lines(np.c_[np.arange(64), POINTS], "{},{},{},{}"),
     "spaced.xyz": lines(POINTS, "{:+}, {:+}, {:+}"),
     "german.xyz": "\ufeffx;y;z\r\n" + lines(POINTS, "{};{};{}\r").replace(".", ","),
-    "survey.xyz": lines(POINTS + (5e5, 6e6, 300)),
+    "survey.xyz": lines(np.add(POINTS, (5e5, 6e6, 300))),
     "text.ply": ply_header("ascii", 64) + lines(POINTS),
     "binary.ply": ply_header("binary_big_endian", 64).encode() + POINTS.astype(">f4").tobytes(),
     "vertices.obj": lines(POINTS, "v {} {} {}"),
