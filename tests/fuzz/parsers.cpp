@@ -57,7 +57,8 @@ void read_features(const fs::path& file, const std::string& labels = "") {
 }
 
 void shape(std::string_view bytes) {
-  for (const std::string format : {"off", "ply", "obj", "xyz"}) read_images(saved(format + "/a." + format, bytes).parent_path());
+  for (const std::string format : {"off", "ply", "obj", "xyz"})
+    read_images(saved(fs::path(format) / ("a." + format), bytes).parent_path());
 }
 
 void safetensors(std::string_view bytes) {
@@ -150,7 +151,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                                                             {"table", table},
                                                                             {"class_names", class_names},
                                                                             {"model_config", model_config},
-{"shape", shape}};
+                                                                            {"shape", shape}};
   static const auto parse = parsers.at(environment("UNSEEN_FUZZ").value_or(""));
   allowing_errors([&] { parse({reinterpret_cast<const char*>(data), size}); });
   return 0;

@@ -20,8 +20,8 @@ struct Words {
   /// Empty at the end.
   std::string_view word() {
     const auto is_space = [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); };
-    const auto first = std::ranges::find_if_not(rest, is_space);
-    const auto end = std::find_if(first, rest.end(), is_space);
+    const char* first = std::ranges::find_if_not(rest, is_space);
+    const char* end = std::find_if(first, rest.end(), is_space);
     rest = {end, rest.end()};
     return {first, end};
   }
@@ -49,7 +49,7 @@ struct Words {
   uint32_t count() { return as_count(number()); }
 
   uint32_t as_count(double value) const {
-    if (!(value >= 0 && value <= UINT32_MAX) || value != std::floor(value)) throw damaged_file(*path);
+    if (value < 0 || value > UINT32_MAX || value != std::floor(value)) throw damaged_file(*path);
     return static_cast<uint32_t>(value);
   }
 

@@ -100,6 +100,7 @@ void add_stage(const Weights& w, const HrNetShape& shape, int64_t count, Stages&
   std::optional<ops::Conv> narrow;
   if (count == 2) narrow = conv_in(transition / 0, coarsest, shape.width, 3);
   std::vector<Module> modules;
+  modules.reserve(shape.modules[count - 2]);
   for (int64_t i = 0; i < shape.modules[count - 2]; ++i)
     modules.emplace_back(w / sformat("stage{}", count) / i, shape, count);
   net.add(
