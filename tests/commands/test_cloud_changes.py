@@ -22,9 +22,9 @@ COUNTS = {
 def written(tmp_path_factory):
     """Many draws of each corruption, all from one cloud."""
     folder = tmp_path_factory.mktemp("written")
-    with h5py.File(folder / "same.h5", "w") as file:
+    with h5py.File(folder / "ply_data_same.h5", "w") as file:
         file.update(data=np.tile(BASE, (COUNT, 1, 1)), label=np.arange(COUNT) % 3)
-    run("corrupt", folder / "same.h5", "--out", folder / "c")
+    run("corrupt", folder / "ply_data_same.h5", "--out", folder / "c")
     return folder / "c"
 
 
@@ -75,13 +75,13 @@ def test_what_each_keeps(level, written):
 def test_the_files_repeat_and_are_never_overwritten(written):
     before = {file.name: file.read_bytes() for file in written.iterdir()}
     assert len(before) == 36
-    run("corrupt", written.parent / "same.h5", "--out", written, "--corruptions", "drop", "--threads", 1)
-    assert "it exists" in refusal("corrupt", written.parent / "same.h5", "--out", written, "--seed", 1)
+    run("corrupt", written.parent / "ply_data_same.h5", "--out", written, "--corruptions", "drop", "--threads", 1)
+    assert "it exists" in refusal("corrupt", written.parent / "ply_data_same.h5", "--out", written, "--seed", 1)
     assert before == {file.name: file.read_bytes() for file in written.iterdir()}
 
 
 def test_too_few_points_and_corruptions_of_images(written, pets, tmp_path):
-    source, out = written.parent / "same.h5", tmp_path / "out"
+    source, out = written.parent / "ply_data_same.h5", tmp_path / "out"
     assert "dropout_local/5 takes 500 away" in refusal("corrupt", source, "--size", 500, "--out", out)
     assert "fog is for pictures" in refusal("corrupt", source, "--corruptions", "fog", "--out", out)
     assert "jitter is for point clouds" in refusal("corrupt", pets, "--corruptions", "jitter", "--out", out)

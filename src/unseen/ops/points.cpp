@@ -24,8 +24,7 @@ void for_each_set(int64_t sets, Work work) {
   });
 }
 
-/// With `turns`, each product is stored transposed.
-at::Tensor multiply(const at::Tensor& a, const at::Tensor& b, bool turns = false) {
+at::Tensor multiply(const at::Tensor& a, const at::Tensor& b) {
   const at::Tensor left = a.detach();
   const at::Tensor right = b.detach();
   at::Tensor result = at::empty({a.size(0), a.size(1), b.size(1)}, at::kFloat);
@@ -33,9 +32,8 @@ at::Tensor multiply(const at::Tensor& a, const at::Tensor& b, bool turns = false
     const at::Tensor rows = left[set].t().is_contiguous() ? transposed(left[set].t()) : left[set].contiguous();
     Product({right[set]}, Operand::fp32)
         .multiply_rows(rows.data_ptr<float>(), a.size(1), result[set].data_ptr<float>());
-    if (turns) result[set].flatten().copy_(transposed(result[set]).flatten());
   });
-  return turns ? result.view({a.size(0), b.size(1), a.size(1)}) : result;
+  return result;
 }
 
 /// Positions among the points of all the sets.
@@ -50,17 +48,7 @@ at::Tensor products(const at::Tensor& a, const at::Tensor& b) {
   if (!has_kernels(a)) return a.bmm(b.mT());
   if (takes_fast_path(a)) return multiply(a, b);
   return with_backward(multiply(a, b), {a, b}, {a, b}, [](const at::Tensor& gradient, const Tensors& saved) {
-    return Tensors{multiply(gradient, saved[1].mT()), multiply(saved[0].mT(), gradient.mT(), /*turns=*/true)};
-  });
-}
-
-at::Tensor transposed_product(const at::Tensor& a, const at::Tensor& b) {
-  multiply_adds += a.numel() * b.size(2);
-  if (!has_kernels(a)) return a.mT().bmm(b);
-  at::Tensor result = multiply(b.mT(), a.mT(), /*turns=*/true);
-  if (takes_fast_path(a)) return result;
-  return with_backward(result, {a, b}, {a, b}, [](const at::Tensor& gradient, const Tensors& saved) {
-    return Tensors{multiply(saved[1], gradient), multiply(saved[0], gradient.mT())};
+    return Tensors{multiply(gradient, saved[1].mT()), multiply(gradient.mT(), saved[0].mT())};
   });
 }
 
@@ -207,16 +195,14 @@ at::Tensor raw_moments(const at::Tensor& x) {
   });
 }
 
-at::Tensor softmax(const at::Tensor& scores) {
-  if (!has_kernels(scores)) return scores.softmax(-1);
+at::Tensor softmax_points(const at::Tensor& scores) {
+  if (!has_kernels(scores)) return scores.softmax(1);
   at::Tensor shares = scores.detach().contiguous();
-  const int64_t width = scores.size(-1);
-  for_slices(scores.numel() / width, [&](int64_t first, int64_t rows) {
-    kernels::softmax_rows(elements<float>(shares).subspan(first * width, rows * width), width);
-  });
+  for_each_set(scores.size(0),
+               [&](int64_t set) { kernels::softmax_columns(elements<float>(shares[set]), shares.size(2)); });
   if (takes_fast_path(scores)) return shares;
   return with_backward(shares, {scores}, {shares}, [](const at::Tensor& gradient, const Tensors& saved) {
-    return Tensors{at::_softmax_backward_data(gradient, saved[0], -1, at::kFloat)};
+    return Tensors{at::_softmax_backward_data(gradient, saved[0], 1, at::kFloat)};
   });
 }
 

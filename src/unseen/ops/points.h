@@ -9,9 +9,6 @@ namespace unseen::ops {
 /// The dot product of each row of `a` with each row of `b`, within each set.
 at::Tensor products(const at::Tensor& a, const at::Tensor& b);
 
-/// a' b within each set, where `b` is the narrower.
-at::Tensor transposed_product(const at::Tensor& a, const at::Tensor& b);
-
 /// Along the last axis, the places of the `count` largest, from the largest down.
 at::Tensor largest(const at::Tensor& scores, int64_t count);
 
@@ -33,7 +30,7 @@ at::Tensor max_of_products(const at::Tensor& x, const at::Tensor& weight);
 /// Over the points of all the sets, the mean of x' x and then, as a last row, that of x: [width + 1, width].
 at::Tensor raw_moments(const at::Tensor& x);
 
-/// Along the last axis. It may write over `scores`.
-at::Tensor softmax(const at::Tensor& scores);
+/// Over the points, for each channel. It may write over `scores`.
+at::Tensor softmax_points(const at::Tensor& scores);
 
 }  // namespace unseen::ops

@@ -23,7 +23,8 @@ at::Tensor sharpness(const at::Tensor& features) {
   const at::Tensor others = ops::largest(closeness, 64).slice(2, 1);
   closeness.diagonal(0, 1, 2).zero_();
   constexpr double reach = 0.2;
-  const at::Tensor shares = ops::softmax(at::threshold_(closeness, -reach * reach / 4, -1000)).gather(2, others);
+  const at::Tensor shares =
+      ops::softmax_points(at::threshold_(closeness, -reach * reach / 4, -1000)).mT().gather(2, others);
   return (features - ops::gather_sum(features, others, shares)).square().sum(2);
 }
 
@@ -40,7 +41,7 @@ struct GroupAttention {
   /// The group is the points with the highest `scores`.
   at::Tensor operator()(const at::Tensor& x, const at::Tensor& scores) const {
     const at::Tensor group = ops::gather_points(x, ops::largest(scores, group_size).unsqueeze(1)).squeeze(1);
-    return x + output(ops::products(query(x), ops::transposed_product(value(group), key(group)) / group_size));
+    return x + output(ops::products(query(x), ops::products(value(group).mT(), key(group).mT()) / group_size));
   }
 
   ops::Linear query;
@@ -61,10 +62,11 @@ struct OffsetAttention {
 
   at::Tensor operator()(const at::Tensor& x) const {
     const at::Tensor queries = query(x);
-    const at::Tensor shares = ops::softmax(ops::products(queries, queries));
+    // The scores are symmetric, so this has a column for each query, and nothing large need be transposed.
+    const at::Tensor shares = ops::softmax_points(ops::products(queries, queries));
     // A column of ones gives each key's total share, so that the second normalisation is on the narrow side.
     const at::Tensor values = at::cat({value(x), x.new_ones({x.size(0), x.size(1), 1})}, 2);
-    const std::vector<at::Tensor> sums = ops::transposed_product(shares, values).split_with_sizes({x.size(2), 1}, 2);
+    const std::vector<at::Tensor> sums = ops::products(shares, values.mT()).split_with_sizes({x.size(2), 1}, 2);
     return x + output(x - sums[0] / (sums[1] + 1e-9), relu);
   }
 

@@ -100,22 +100,25 @@ void gather_largest(const float* values, int64_t width, std::span<const int64_t>
   }
 }
 
-void softmax_rows(std::span<float> scores, int64_t width) {
-  for (float* row = scores.data(); row < scores.data() + scores.size(); row += width) {
-    auto tops = hn::Set(Wide(), row[0]);
-    int64_t end = 0;
-    for (; end + lanes <= width; end += lanes) tops = hn::Max(tops, load(Wide(), row + end));
-    float top = hn::GetLane(hn::MaxOfLanes(Wide(), tops));
-    for (; end < width; ++end) top = std::max(top, row[end]);
-    const float share = 1 / sum_lanes(width, [=](auto d, int64_t i) HWY_ATTR {
-                          const auto odds = exp2_negative(d, hn::Mul(hn::Sub(load(d, row + i), hn::Set(d, top)),
-                                                                     hn::Set(d, std::numbers::log2e_v<float>)));
-                          store(d, odds, row + i);
-                          return odds;
-                        });
-    for_lanes(width,
-              [=](auto d, int64_t i) HWY_ATTR { store(d, hn::Mul(load(d, row + i), hn::Set(d, share)), row + i); });
-  }
+void softmax_columns(std::span<float> scores, int64_t width) {
+  std::vector<float> held(2 * width);
+  float* sums = held.data();
+  float* tops = sums + width;
+  std::copy_n(scores.begin(), width, tops);
+  const auto for_all = [&](auto step) HWY_ATTR {
+    for (float* row = scores.data(); row < scores.data() + scores.size(); row += width)
+      for_lanes(width, [=](auto d, int64_t i) HWY_ATTR { step(d, row + i, i); });
+  };
+  for_all([=](auto d, const float* at, int64_t i)
+              HWY_ATTR { store(d, hn::Max(load(d, at), load(d, tops + i)), tops + i); });
+  for_all([=](auto d, float* at, int64_t i) HWY_ATTR {
+    const auto odds =
+        exp2_negative(d, hn::Mul(hn::Sub(load(d, at), load(d, tops + i)), hn::Set(d, std::numbers::log2e_v<float>)));
+    store(d, odds, at);
+    store(d, hn::Add(odds, load(d, sums + i)), sums + i);
+  });
+  for (float& sum : std::span(sums, width)) sum = 1 / sum;
+  for_all([=](auto d, float* at, int64_t i) HWY_ATTR { store(d, hn::Mul(load(d, at), load(d, sums + i)), at); });
 }
 
 void spread_pulls(const Winners& winners, std::span<const float> pulls, const float* values, const float* weights,
@@ -142,10 +145,10 @@ namespace unseen::ops::kernels {
 
 HWY_EXPORT(find_largest);
 HWY_EXPORT(gather_largest);
-HWY_EXPORT(softmax_rows);
+HWY_EXPORT(softmax_columns);
 HWY_EXPORT(spread_pulls);
 
-void softmax_rows(std::span<float> scores, int64_t width) { HWY_DYNAMIC_DISPATCH(softmax_rows)(scores, width); }
+void softmax_columns(std::span<float> scores, int64_t width) { HWY_DYNAMIC_DISPATCH(softmax_columns)(scores, width); }
 
 void spread_pulls(const Winners& winners, std::span<const float> pulls, const float* values, const float* weights,
                   float* to_values, float* to_weights) {

@@ -14,7 +14,7 @@ void gather_largest(const float* values, int64_t width, std::span<const int64_t>
                     int32_t* winners);
 
 /// In place. No result is below about 2^-64, so that none is denormal and slow.
-void softmax_rows(std::span<float> scores, int64_t width);
+void softmax_columns(std::span<float> scores, int64_t width);
 
 /// For each row of a matrix of weights, the row of values whose product with it was the largest.
 struct Winners {
