@@ -12,8 +12,8 @@ Indices balanced_rows(const Indices& labels, int64_t total, int64_t least) {
 }
 
 at::Tensor cosine_head(const at::Tensor& embeddings, const Indices& labels, double c) {
-  return logistic_regression(ops::unit_rows(embeddings) / head_temperature, labels, std::ranges::max(labels) + 1,
-                             c, /*has_bias=*/false)
+  return logistic_regression(ops::unit_rows(embeddings) / head_temperature, labels, std::ranges::max(labels) + 1, c,
+                             /*has_bias=*/false)
       .first;
 }
 
