@@ -18,6 +18,7 @@ from detection import ood, ood_features, ood_memory, patchcore
 from harness import ROOT
 from improving import adaptation, prompts
 from inputs import ARCHITECTURES, Inputs
+from multimodal import multimodal
 from network_rates import features
 from python_and_cache import python
 from ranks import ranks
@@ -30,7 +31,8 @@ from whole_jobs import gpu, int8, layers
 
 RUNS = (
     *(layers, features, int8, kmeans, indices, corruptions, sweep, tsne, bootstrap),
-    *(ood, ood_features, ood_memory, patchcore, trained, python, training, adaptation, prompts, clouds, ranks, gpu),
+    *(ood, ood_features, ood_memory, patchcore, trained, python),
+    *(training, adaptation, prompts, clouds, multimodal, ranks, gpu),
 )
 TABLES = {run.__name__: run for run in RUNS}
 

@@ -11,6 +11,7 @@ import subprocess
 import time
 
 import pytest
+from frames import write_list
 from scenes import write_scenes
 from support import UNSEEN, execute, run
 
@@ -31,11 +32,12 @@ COMMANDS = {
     "finetune": "MODEL DATA --steps 12 --every 3 --batch-size 8 --restarts 1 --keep-best",
     "adapt": "MODEL --source DATA/train --target DATA/test --steps 12 --every 3 --batch-size 8 --seeds 2",
     "prompt": "CLIP DATA --method cocoop,probe --shots 2 --seeds 2 --steps 9",
+    "multimodal": "frames/list.csv --encoder hrnet_w18_small --size 32 --steps 4 --every 2 --batch-size 4",
     "study": "study.toml",
     "cut": "MODEL DATA --layer layer.1",
 }
 # These commands add to their folder, and refuse other settings. The others replace an earlier result.
-RESUME = {"corrupt", "finetune", "adapt", "prompt", "study"}
+RESUME = {"corrupt", "finetune", "adapt", "prompt", "multimodal", "study"}
 TIMED = ("result.json", "report.html", "savings.csv", "training.safetensors", ".unseen-files.json")
 
 
@@ -50,6 +52,7 @@ def home(tmp_path_factory, vit, clip):
     for name, drop in (("old", 0), ("new", 9)):
         (home / f"{name}.csv").write_text("model,top1\n" + "".join(f"m{i},{60 + i * i - drop}\n" for i in range(6)))
     (home / "votes.csv").write_text("path,label,selected,annotators\n" + "".join(f"{i},a,{i},10\n" for i in range(11)))
+    write_list(home / "frames", ["rdkm"] * 8, tests=2)
     (home / "study.toml").write_text('models = ["MODEL"]\ndata = ["DATA"]\nseeds = [0, 1]\nsteps = 3\nrestarts = 1\n')
     return home
 

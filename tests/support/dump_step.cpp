@@ -1,6 +1,6 @@
 // Lets the Python tests compare what no command shows with transformers and PyTorch.
 // Usage: dump_step WHAT MODEL IN.safetensors OUT.safetensors DEVICE   WHAT is "tokens", "prompts", "clouds",
-// "augment", a method of `adapt`, or a detector that trains.
+// "augment", "frames", "hcmoco", a method of `adapt`, or a detector that trains.
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/stack.h>
 
@@ -8,6 +8,7 @@
 
 #include "unseen/core/device.h"
 #include "unseen/data/clouds/wolfmix.h"
+#include "unseen/data/frames/frame_set.h"
 #include "unseen/detectors/trained/lesson.h"
 #include "unseen/detectors/trained/pupil.h"
 #include "unseen/models/checkpoint.h"
@@ -16,6 +17,7 @@
 #include "unseen/ops/pool.h"
 #include "unseen/ops/training.h"
 #include "unseen/train/objectives/adaptation.h"
+#include "unseen/train/objectives/multimodal/objective.h"
 #include "unseen/train/parameters.h"
 
 namespace unseen {
@@ -118,6 +120,61 @@ NamedTensors augmented(const std::string& name, const Safetensors& input) {
   return {{"clouds", at::stack(batches)}, {"shares", to_tensor(shares)}};
 }
 
+/// Some frames of that DATA: as they are read, or as one augmentation shows them.
+NamedTensors frames_of(const std::string& source, const Safetensors& input) {
+  using namespace multimodal;
+  const FrameSet set = open_frames(source, {});
+  NamedTensors output;
+  for (int64_t number = 0; const int64_t row : elements<int64_t>(input.tensors.at("rows"))) {
+    Frame frame = set.entries.at(row).read();
+    if (input.metadata.contains("augment")) {
+      const Window window = Window::drawn(frame, split(input.metadata.at("augment"), ','), Random(number, "window"));
+      frame = seen_through(window, frame, /*side=*/128, mirror_parts(set.parts));
+    }
+    for (const Kind kind : {rgb, depth, keypoints, mask}) {
+      if (frame[kind].defined()) output[c10::str(number, ".", kind_names[kind])] = frame[kind];
+    }
+    ++number;
+  }
+  return output;
+}
+
+/// One step with every term on the `rows` of a list, whose frames are as large as the input.
+NamedTensors hcmoco_step(const std::string& encoder, const Safetensors& input, c10::Device device) {
+  using namespace multimodal;
+  const FrameSet set = open_frames(input.metadata.at("list"), {});
+  std::array<Indices, modalities.size()> holders;
+  for (const Kind kind : modalities)
+    holders[kind] =
+        indices_where(std::ssize(set.entries), [&](int64_t row) { return set.entries[row].read()[kind].defined(); });
+  const int64_t side = size_of(set.entries.front().read()).width;
+  const ModelOptions options = {.size = {std::to_string(side)}, .untrained = Recipe()};
+  const std::vector<Checkpoint> checkpoints = {
+      {encoder, options, {}}, {encoder, {.size = options.size, .untrained = Recipe{.takes_depth = true}}, {}}};
+  Network network(checkpoints, std::ssize(set.parts), /*seed=*/0, device);
+  Hcmoco objective(network, holders, "", /*seed=*/0);
+  objective.aim_at({true, true, input.tensors.at("weights")});
+  std::vector<Batch> batches;
+  for (const int64_t row : elements<int64_t>(input.tensors.at("rows"))) {
+    const Frame frame = set.entries[row].read();
+    batches.push_back(batch_of(row, seen_through(Window::around({side, side}), frame, side), network));
+  }
+  NamedTensors output;
+  for (const auto& [key, tensor] : objective.state()) output["before." + key] = tensor.detach().clone();
+  const ops::TrainingScope training(0);
+  output["loss"] = objective.loss(network.encoder(rgb).backbone(), batches);
+  output["loss"].backward();
+  add_gradients(objective.state(), output);
+  for (const auto& [key, tensor] : objective.state()) output["after." + key] = tensor;
+  for (const Kind kind : modalities) {
+    if (!holders[kind].empty())
+      output[c10::str("negatives.", kind_names[kind])] =
+          Bank(holders[kind], Random(0, ""), at::kCPU).draw(std::ssize(batches), 0);
+  }
+  std::tie(output["cells"], output["draws"]) = Hcmoco::draw_cells(input.tensors.at("has_depth"), 0);
+  return output;
+}
+
 ood::Examples examples_in(const std::string& folder, const Model& model, const Runtime& runtime) {
   const SharedData data = open_dataset(folder, {}, 0);
   const Features features =
@@ -182,6 +239,8 @@ int main(int argc, char** argv) try {
   NamedTensors output = detector != nullptr ? detector_step(*detector, arguments[1], input, device)
                         : what == "tokens"  ? tokens(arguments[1], input)
                         : what == "clouds"  ? cloud_step(arguments[1], input, device)
+                        : what == "frames"  ? frames_of(arguments[1], input)
+                        : what == "hcmoco"  ? hcmoco_step(arguments[1], input, device)
                         : what == "augment" ? augmented(arguments[1], input)
                         : what == "prompts" ? prompt_step(arguments[1], input, device)
                                             : adaptation_step(what, arguments[1], input, device);

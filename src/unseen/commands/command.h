@@ -58,6 +58,7 @@ CommandInfo sample_command();
 CommandInfo finetune_command();
 CommandInfo adapt_command();
 CommandInfo prompt_command();
+CommandInfo multimodal_command();
 CommandInfo study_command();
 CommandInfo cut_command();
 CommandInfo cache_command();

@@ -28,7 +28,7 @@ const std::vector<CommandInfo>& commands() {
       audit_command(),      layers_command(),  features_command(), evaluate_command(), shift_command(),
       ood_command(),        anomaly_command(), detect_command(),   corrupt_command(),  replicate_command(),
       duplicates_command(), sample_command(),  finetune_command(), adapt_command(),    prompt_command(),
-      study_command(),      cut_command(),     cache_command(),    list_command()};
+      multimodal_command(), study_command(),   cut_command(),      cache_command(),    list_command()};
   return all;
 }
 

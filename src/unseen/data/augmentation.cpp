@@ -103,6 +103,8 @@ void require_augmentations(const Strings& names, const Recipe& recipe, bool may_
     throw Error("--augment", sformat("'{}' is for {}", name, recipe.takes_clouds() ? "pictures" : "point clouds"),
                 recipe.takes_clouds() ? "choose from " + joined(cloud_augmentations, ", ") : "leave it out");
   }
+  if (recipe.takes_depth && contains(names, "jitter"))
+    throw Error("--augment", "a depth map has no colours to jitter", "leave 'jitter' out");
   if (contains(names, "wolfmix") && distinct(names).size() > 1)
     throw Error("--augment", "wolfmix is all the others already", "give it alone");
   if (mixes_clouds(names) && !may_mix)

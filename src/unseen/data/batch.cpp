@@ -33,7 +33,28 @@ at::Tensor inputs_of(at::TensorList images, const std::vector<bool>& is_framed, 
   return recipe.normalise((runs.size() == 1 ? runs.front() : at::cat(runs)).contiguous());
 }
 
+void take_depth(Sample& sample) {
+  if (!sample.depth.defined()) {
+    throw Error(sample.name, "the model is an encoder of depth, and this is not an unaltered 16-bit grey image",
+                "give 16-bit PNG files of millimetres, without corruptions");
+  }
+  sample.tensors.at("image") = sample.depth;
+  sample.changes.clear();
+}
+
 }  // namespace
+
+Batch concatenated(std::span<const Batch> parts) {
+  Batch batch;
+  std::map<std::string, std::vector<at::Tensor>> columns;
+  for (const Batch& part : parts) {
+    batch.rows.insert(batch.rows.end(), part.rows.begin(), part.rows.end());
+    batch.skipped.insert(batch.skipped.end(), part.skipped.begin(), part.skipped.end());
+    for (const auto& [name, tensor] : part.tensors) columns[name].push_back(tensor);
+  }
+  for (const auto& [name, tensors] : columns) batch.tensors[name] = at::cat(tensors);
+  return batch;
+}
 
 Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recipe& recipe, bool strict,
                  const Framing& framing, const IsKnown& is_known, c10::Device device) {
@@ -46,6 +67,7 @@ Batch load_batch(const Dataset& data, std::span<const int64_t> rows, const Recip
       if (!loaded) continue;
       Sample& sample = *loaded;
       at::Tensor& image = sample.tensors.at("image");
+      if (recipe.takes_depth) take_depth(sample);
       const bool waits = !device.is_cpu() && !framing && !sample.is_framed && suits_device(image);
       if (waits) recipe.resized({image.size(0), image.size(1)});  // For its errors.
       if (!waits && (!sample.is_framed || (framing && is_cloud(image))))

@@ -16,6 +16,9 @@ struct Batch {
   Indices deferred;              ///< Clouds of another size than these, which need another batch.
 };
 
+/// Their rows, tensors and skipped samples.
+Batch concatenated(std::span<const Batch> parts);
+
 /// Gives a sample's image at the size of the network's input, in place of `Recipe::frame`.
 using Framing = std::function<at::Tensor(const Sample&)>;
 

@@ -37,7 +37,9 @@ class ListedDataset final : public Dataset {
                                          : inputs.has_value()) {
       throw Error("", "it differs in type or size from the other images", "prepare them all alike");
     }
-    return {index, catalog().names[index], {{"image", image.pixels}}, std::move(image.changes)};
+    return {
+        index,      catalog().names[index], {{"image", image.pixels}}, std::move(image.changes), /*is_framed=*/false,
+        image.depth};
   }
 
   Listing listing_;

@@ -16,6 +16,7 @@ struct Sample {
   NamedTensors tensors;    ///< "image" is [height, width, 3], 8-bit RGB; or a point cloud.
   Strings changes;         ///< See Image::changes.
   bool is_framed = false;  ///< The image is as the network is to get it, and must not be cropped again.
+  at::Tensor depth;        ///< See Image::depth. It stands in for the image where an encoder takes depth maps.
 };
 
 /// Told the digest of a sample's content, says whether the caller can do without the sample.

@@ -29,7 +29,9 @@ class Derived final : public Dataset {
  private:
   Sample finished(Sample sample, int64_t index) const {
     sample.index = index;
-    if (change_) change_(sample);
+    if (!change_) return sample;
+    sample.depth = at::Tensor();
+    change_(sample);
     return sample;
   }
 
@@ -57,6 +59,8 @@ class Held final : public Dataset {
     std::optional<Sample> sample = base_->load_unless(
         index, [&](int64_t, const std::string& digest) { return is_known(index, slot.digest = digest); });
     if (!sample) return std::nullopt;
+    if (recipe_.takes_depth) return sample;
+    sample->depth = at::Tensor();
     at::Tensor& image = sample->tensors.at("image");
     if (catalog().holds_clouds) {
       if (!std::exchange(sample->is_framed, true)) image = recipe_.frame(image).clone();

@@ -8,6 +8,7 @@
 
 #include "unseen/core/format.h"
 #include "unseen/data/clouds/cloud.h"
+#include "unseen/data/depth.h"
 
 namespace unseen {
 
@@ -87,6 +88,7 @@ at::Tensor Recipe::frame(const at::Tensor& pixels) const {
 
 at::Tensor Recipe::normalise(const at::Tensor& framed) const {
   if (framed.is_floating_point()) return framed.permute({0, 3, 1, 2});
+  if (takes_depth) return depth_inputs(framed);
   if (!framed.is_cpu()) {
     const at::Tensor result = framed.to(at::kFloat);
     for (int64_t channel = 0; channel < 3; ++channel)
@@ -110,6 +112,7 @@ at::Tensor Recipe::normalise(const at::Tensor& framed) const {
 
 at::Tensor Recipe::picture_of(const at::Tensor& input) const {
   if (takes_clouds()) return as_picture(input.cpu().squeeze(2).t().contiguous());
+  if (takes_depth) return depth_picture(input);
   const auto per_channel = [](const std::array<double, 3>& values) {
     return to_tensor(std::vector(values.begin(), values.end()));
   };
@@ -146,6 +149,7 @@ std::string Recipe::describe() const {
                      : shorter_side > 0 ? sformat("shorter side {} ({})", shorter_side, method)
                                         : "no resize";
   if (crops) text += sformat(", centre crop {} x {}", input.width, input.height);
+  if (takes_depth) return text + ", 16-bit millimetres as metres from their mean";
   return text + sformat(", divide by {:.6g}, mean {} {} {}, std {} {} {}", 1 / rescale, mean[0], mean[1], mean[2],
                         deviation[0], deviation[1], deviation[2]);
 }

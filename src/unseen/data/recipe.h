@@ -47,6 +47,9 @@ struct Recipe {
   int64_t fewest_points = 0;
   int64_t neighbours = 0;  ///< Of each point, if that network has a graph.
 
+  /// For an encoder of depth maps, whose images are those of data/depth.h. It has no use for `mean` and `deviation`.
+  bool takes_depth = false;
+
   bool takes_clouds() const { return fewest_points > 0; }
   /// Throws if that network cannot run on so few, naming `where` they are.
   void require_enough(int64_t points, const std::string& where = "") const;

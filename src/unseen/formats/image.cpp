@@ -138,14 +138,21 @@ Image StoredImage::decode() const {
   const Owned<VipsRegion> region(vips_region_new(file.get()), g_object_unref);
   const VipsRect whole = {0, 0, file->Xsize, file->Ysize};
   if (!region || vips_region_prepare(region.get(), &whole) != 0) throw damaged();
-  const int64_t step = deep ? 2 : 1;  // Of a 16-bit sample we read the high byte.
-  at::Tensor rgb =
-      at::from_blob(region->data + step - 1, {height, width, colours}, {region->bpl, bands * step, step}, at::kByte);
+  const int64_t step = deep ? 2 : 1;
+  const auto bytes_at = [&](int64_t offset) {
+    return at::from_blob(region->data + offset, {height, width, colours}, {region->bpl, bands * step, step}, at::kByte);
+  };
+  at::Tensor rgb = bytes_at(step - 1);  // Of a 16-bit sample, the high byte.
   rgb = cmyk ? cmyk_to_rgb(rgb) : rgb.expand({-1, -1, 3});
 
   Image image;
   const int orientation = upright ? vips_image_get_orientation(file.get()) : 1;
   image.pixels = turn_upright(rgb, orientation).clone(at::MemoryFormat::Contiguous);
+  if (deep && colours == 1) {
+    image.depth = image.pixels.clone();
+    image.depth.select(2, 1).copy_(turn_upright(bytes_at(0), orientation).squeeze(2));
+    image.depth.select(2, 2).zero_();
+  }
   if (deep) image.changes.emplace_back("16-bit samples scaled to 8 bits");
   if (bands > colours) image.changes.emplace_back("transparency dropped");
   if (orientation > 1) image.changes.emplace_back("turned upright as the EXIF tag asks");

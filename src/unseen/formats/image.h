@@ -12,6 +12,7 @@ namespace unseen {
 struct Image {
   at::Tensor pixels;  ///< [height, width, 3], 8-bit RGB.
   Strings changes;    ///< What decoding altered that the user should hear of, such as "alpha channel dropped".
+  at::Tensor depth;   ///< If the file is 16-bit grey: like `pixels`, with each sample's high byte, its low byte and 0.
 };
 
 /// Throws for an image that is past the limit.

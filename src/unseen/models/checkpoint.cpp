@@ -46,6 +46,16 @@ std::optional<Config> cloud_config(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<Config> timm_config(const std::string& name, const std::string& where) {
+  const Strings names = timm_names();
+  const auto found = std::ranges::find(names, folded(name), folded);
+  return found == names.end() ? std::nullopt : std::optional(Config(where, {{"architecture", *found}}));
+}
+
+std::optional<Config> untrained_config(const std::string& name, const ModelOptions& options) {
+  return options.untrained ? timm_config(name, name) : cloud_config(name);
+}
+
 std::unique_ptr<Backbone> load_backbone(const Architecture& architecture, const Config& config, const Weights& weights,
                                         Size input) {
   if (config.count("num_channels", 3) != 3) throw config.unsupported("num_channels", "use a model that takes RGB");
@@ -104,7 +114,7 @@ Checkpoint::Checkpoint(std::string name, ModelOptions options, const ProgressSin
                 "say where it is with --arch");
   }
   is_bare_ = !prompts && fs::is_regular_file(name_);
-  is_untrained_ = !is_bare_ && cloud_config(name_) && !fs::exists(fs::path(name_) / "config.json");
+  is_untrained_ = !is_bare_ && untrained_config(name_, options_) && !fs::exists(fs::path(name_) / "config.json");
   towers_ = !prompts ? name_ : options_.arch.empty() ? prompts->backbone : options_.arch;
   description_ = prompts ? read_description(towers_, progress) : describe(progress);
   architecture_ = &find_architecture(description_.config);
@@ -137,7 +147,7 @@ Checkpoint::Description Checkpoint::read_description(const std::string& name, co
 
 Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const {
   const std::string& arch = options_.arch;
-  if (const std::optional<Config> config = cloud_config(is_bare_ ? arch : name_);
+  if (const std::optional<Config> config = is_bare_ ? cloud_config(arch) : untrained_config(name_, options_);
       config && (is_bare_ || (is_untrained_ && arch.empty())))
     return {nullptr, *config};
   if (!is_bare_ && arch.empty()) return read_description(name_, progress);
@@ -148,24 +158,24 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
     throw Error(name_, "a bare file of weights does not say which network it belongs to",
                 "give its folder if that has a config.json, or else say which with --arch, such as --arch resnet50");
   }
-  const Strings names = timm_names();
-  const auto name = std::ranges::find(names, folded(arch), folded);
-  if (name == names.end()) {
+  const std::optional<Config> config = timm_config(arch, "--arch " + arch);
+  if (!config) {
     if (contains(arch, '/') || fs::is_directory(arch)) return read_description(arch, progress);
-    throw Error(
-        "--arch", sformat("'{}' is not a known architecture", arch),
-        suggestion(arch, names) + "give a timm name from `unseen list --json`, or the id or folder of a model like it");
+    throw Error("--arch", sformat("'{}' is not a known architecture", arch),
+                suggestion(arch, timm_names()) +
+                    "give a timm name from `unseen list --json`, or the id or folder of a model like it");
   }
   if (!options_.gives_whole_recipe()) {
     throw Error(name_, "a bare file of weights does not say how images were prepared for it",
                 "give --size, --mean and --std; torchvision's are usually --size 256,224 --mean 0.485,0.456,0.406 "
                 "--std 0.229,0.224,0.225");
   }
-  return {nullptr, Config("--arch " + *name, {{"architecture", *name}})};
+  return {nullptr, *config};
 }
 
 Recipe Checkpoint::read_recipe() const {
   if (options_.recipe) return options_.applied_to(*options_.recipe);
+  if (is_untrained_ && options_.untrained) return options_.applied_to(*options_.untrained);
   const auto& [repository, config] = description_;
   if (Recipe own = architecture_->cloud_recipe; own.takes_clouds()) {
     own.input.height = config.count("points", own.input.height);
@@ -185,8 +195,12 @@ Recipe Checkpoint::read_recipe() const {
       !(repository && (is_timm || has("processor_config.json") || has("preprocessor_config.json")))) {
     return options_.applied_to({.rounds_crop = true});  // As torchvision crops.
   }
-  return options_.applied_to(is_timm ? timm_recipe(config, options_.resize == "test")
-                                     : transformers_recipe(*repository, architecture_->processor));
+  Recipe recipe = is_timm ? timm_recipe(config, options_.resize == "test")
+                          : transformers_recipe(*repository, architecture_->processor);
+  recipe.takes_depth = config.has(depth_key);
+  if (config.count(depth_key, 1) > depth_format_version)
+    throw config.unsupported(depth_key, "use the release that saved it, or a later one");
+  return options_.applied_to(recipe);
 }
 
 Weights Checkpoint::read_weights(const Surgery& surgery) const {
@@ -200,7 +214,7 @@ Weights Checkpoint::read_weights(const Surgery& surgery) const {
   const Storage& storage = architecture_->storage;
   if (library() == own_library) weights.rename(sformat(R"(^{}\.)", storage.head), "classifier.");
   weights.keep_names();
-  if (surgery.last_layer || !surgery.classes.empty())
+  if (surgery.last_layer || surgery.leaves_encoder || !surgery.classes.empty())
     weights.ignore(R"(^(cls_|distillation_)?classifier\.(weight|bias))");
   if (!surgery.classes.empty()) (weights / "classifier").start_fresh(derive_seed(surgery.seed, "head"));
   if (storage.final_norm.empty()) return weights;
@@ -242,17 +256,18 @@ std::string Checkpoint::saved_key(const std::string& key) const {
 }
 
 std::unique_ptr<NativeModel> Checkpoint::load(const Surgery& surgery) const {
-  if (is_untrained_ && surgery.classes.empty()) {
+  if (is_untrained_ && surgery.classes.empty() && !surgery.leaves_encoder) {
     throw Error(
         name_, "it has not been trained, so its weights would be random",
         sformat("give the model that `unseen finetune {0} DATA --out DIR` saves; or a file of weights, with --arch {0}",
                 name_));
   }
-  const bool is_altered = surgery.last_layer || !surgery.classes.empty();
+  const bool is_altered = surgery.last_layer || surgery.leaves_encoder || !surgery.classes.empty();
   ParsedJson settings = description_.config.json();
   if (recipe_.takes_clouds())
     settings.update({{"format_version", own_format_version}, {"points", recipe_.input.height}});
   if (recipe_.neighbours > 0) settings["neighbours"] = recipe_.neighbours;
+  if (surgery.leaves_encoder && contains(architecture_->model_arguments, "head")) settings["model_args"]["head"] = "";
   if (surgery.last_layer)
     TORCH_CHECK(can_cut(*surgery.last_layer) && architecture_->cut(settings, point_of(*surgery.last_layer)));
   // Member by member: GCC 12 destroys a nested aggregate twice if a later initialiser throws.

@@ -17,7 +17,8 @@ struct Surgery {
   std::optional<LayerInfo> last_layer;  ///< All that follows it goes, the head included.
   Strings classes;                      ///< If given, a new head for these, with small random weights.
   uint64_t seed = 0;
-  Strings named_classes;  ///< Those of the data, for a model that makes its head from names.
+  Strings named_classes;        ///< Those of the data, for a model that makes its head from names.
+  bool leaves_encoder = false;  ///< All that serves only to classify goes.
 };
 
 /// What a config says of the outputs of the model's head.
@@ -32,7 +33,7 @@ class Checkpoint {
   /// Each model has weights of its own.
   std::unique_ptr<NativeModel> load(const Surgery& surgery = {}) const;
 
-  /// Whether it has no weights yet, and so loads only with new classes, to be trained.
+  /// Whether it has no weights yet, and so loads only with new classes or as an encoder, to be trained.
   bool is_untrained() const { return is_untrained_; }
   const Recipe& recipe() const { return recipe_; }
 

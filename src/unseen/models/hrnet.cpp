@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/upsample_nearest2d.h>
 
+#include "unseen/models/pyramid.h"
 #include "unseen/models/residual_block.h"
 #include "unseen/models/stages.h"
 
@@ -94,25 +95,51 @@ struct Module {
   std::vector<std::vector<ops::Conv>> paths;
 };
 
-void add_stage(const Weights& w, const HrNetShape& shape, int64_t count, Stages& net) {
-  const Weights transition = w / sformat("transition{}", count - 1);
-  const int64_t coarsest = count == 2 ? shape.first_width : shape.width << (count - 2);
+/// Adds a coarser branch, and runs its modules.
+struct Stage {
+  Stage(const Weights& w, const HrNetShape& shape, int64_t count)
+      : halve(conv_in(w / sformat("transition{}", count - 1) / (count - 1) / 0,
+                      count == 2 ? shape.first_width : shape.width << (count - 2), shape.width << (count - 1), 3, 2)) {
+    if (count == 2) narrow = conv_in(w / "transition1" / 0, shape.first_width, shape.width, 3);
+    for (int64_t i = 0; i < shape.modules[count - 2]; ++i)
+      modules.emplace_back(w / sformat("stage{}", count) / i, shape, count);
+  }
+
+  Maps operator()(Maps branches) const {
+    branches.push_back(halve(branches.back(), relu));
+    if (narrow) branches.front() = (*narrow)(branches.front(), relu);
+    for (const Module& module : modules) branches = module(std::move(branches));
+    return branches;
+  }
+
+  ops::Conv halve;
   std::optional<ops::Conv> narrow;
-  if (count == 2) narrow = conv_in(transition / 0, coarsest, shape.width, 3);
   std::vector<Module> modules;
-  modules.reserve(shape.modules[count - 2]);
-  for (int64_t i = 0; i < shape.modules[count - 2]; ++i)
-    modules.emplace_back(w / sformat("stage{}", count) / i, shape, count);
-  net.add(
-      [narrow, modules, width = shape.width,
-       halve = conv_in(transition / (count - 1) / 0, coarsest, shape.width << (count - 1), 3, 2)](const at::Tensor& x) {
-        Maps branches = narrow ? Maps{(*narrow)(x, relu)} : branches_of(x, width);
-        branches.push_back(halve(narrow ? x : branches.back(), relu));
-        for (const Module& module : modules) branches = module(std::move(branches));
-        return side_by_side(branches);
-      });
-  net.end_stage();
-}
+};
+
+/// Its chain of layers, with a short cut to the last branches that never puts them side by side.
+class HrNet final : public Backbone {
+ public:
+  HrNet(std::unique_ptr<Backbone> chain, std::vector<Stage> stages)
+      : chain_(std::move(chain)), stages_(std::move(stages)) {}
+
+  std::vector<LayerInfo> layers() const override { return chain_->layers(); }
+
+  at::Tensor forward(const at::Tensor& pixels, Taps& taps) const override {
+    if (!taps.wants(branch_name(0))) return chain_->forward(pixels, taps);
+    Maps branches;
+    Taps first;
+    first.want(layer_name(1), [&](const at::Tensor& x) { branches.push_back(x); });
+    chain_->forward(pixels, first);
+    for (const Stage& stage : stages_) branches = stage(std::move(branches));
+    for (int64_t i = 0; i < branch_count; ++i) taps.offer(branch_name(i), branches[i]);
+    return {};
+  }
+
+ private:
+  std::unique_ptr<Backbone> chain_;
+  std::vector<Stage> stages_;
+};
 
 /// Widens each branch, and adds it to the halved sum of the finer ones.
 void add_head(const Weights& w, const HrNetShape& shape, Stages& net) {
@@ -146,13 +173,36 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
     net.add_block(
         ResidualBlock(weights / "layer1" / i, timm_keys, {}, i == 0 ? 64 : shape.first_width, shape.first_width, 1));
   net.end_stage();
-  for (const int64_t branches : {2, 3, 4}) add_stage(weights, shape, branches, net);
-  add_head(weights, shape, net);
-  return net.finish(mean_of_map, "mean of the merged branches", input);
+  std::vector<Stage> stages;
+  for (int64_t count = 2; count <= branch_count; ++count) {
+    net.add([stage = stages.emplace_back(weights, shape, count), count, width = shape.width](const at::Tensor& x) {
+      return side_by_side(stage(count == 2 ? Maps{x} : branches_of(x, width)));
+    });
+    net.end_stage();
+  }
+  const Config arguments = config.section("model_args");
+  const std::string head = arguments.text("head", "classification");
+  if (head.empty()) {
+    weights.ignore(R"(^(incre_modules|downsamp_modules|final_layer)\.)");
+  } else if (head == "classification") {
+    add_head(weights, shape, net);
+  } else {
+    throw arguments.unsupported("head");
+  }
+  return std::make_unique<HrNet>(
+      net.finish(mean_of_map, head.empty() ? "mean of the branches" : "mean of the merged branches", input),
+      std::move(stages));
 }
 
 }  // namespace
 
-Architecture timm_hrnet() { return {"timm", keys_of(shapes()), "HRNet", "", "timm/hrnet_w18.ms_in1k", load}; }
+Architecture timm_hrnet() {
+  return {.library = "timm",
+          .types = keys_of(shapes()),
+          .title = "HRNet",
+          .example = "timm/hrnet_w18.ms_aug_in1k",
+          .load = load,
+          .model_arguments = {"head"}};
+}
 
 }  // namespace unseen

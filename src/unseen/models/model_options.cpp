@@ -48,6 +48,8 @@ void ModelOptions::describe(Fields& fields) {
 Recipe ModelOptions::applied_to(Recipe recipe) const {
   if (recipe.takes_clouds() && (!mean.empty() || !deviation.empty() || filter != "auto" || resize == "test"))
     throw Error("", "--mean, --std, --filter and --resize test are not for point clouds", "leave them out");
+  if (recipe.takes_depth && (!mean.empty() || !deviation.empty() || filter != "auto"))
+    throw Error("", "--mean, --std and --filter are not for an encoder of depth maps", "leave them out");
   if (graph_k > 0 && recipe.neighbours == 0)
     throw Error("--graph-k", "only DGCNN and RPC have a graph", "leave it out");
   if (graph_k > 0) recipe.neighbours = graph_k;

@@ -21,7 +21,9 @@ struct ModelOptions {
   Strings deviation;
   std::string filter = "auto";
   int64_t graph_k = 0;
-  std::optional<Recipe> recipe;  ///< In place of the checkpoint's own. No option sets it.
+  std::optional<Recipe> recipe;  ///< In place of the checkpoint's own. No option sets it,
+  std::optional<Recipe>
+      untrained;  ///< nor this: MODEL may be a name such as resnet18, for new weights and that recipe.
 
   void describe(Fields& fields);
 

@@ -48,6 +48,7 @@ std::map<std::string, ParsedJson> saved_configs(const std::string& library, Pars
                             "_name_or_path", "out_features", "out_indices", "stage_names"}) {
     config.erase(stale);
   }
+  if (model.recipe.takes_depth) config[depth_key] = depth_format_version;
   const Strings labels = labels_of(model.classes);
   if (library == "timm") {
     config.update({{"num_classes", labels.size()}, {"pretrained_cfg", timm_settings(model.recipe, labels.size())}});

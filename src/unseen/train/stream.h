@@ -1,5 +1,6 @@
 #pragma once
 
+#include "unseen/core/random.h"
 #include "unseen/core/runtime.h"
 #include "unseen/data/batch.h"
 
@@ -9,11 +10,17 @@ namespace unseen {
 /// position and the seed alone, so a run can resume anywhere.
 class Stream {
  public:
+  /// Gives one of the samples, augmented, as a batch.
+  using Loader = std::function<Batch(int64_t row, const Random&)>;
+
   /// `name` keeps the random choices of two streams apart.
+  Stream(std::string name, int64_t size, Loader load) : name_(std::move(name)), size_(size), load_(std::move(load)) {}
+
+  /// Of images.
   Stream(std::string name, const Dataset& data, Recipe recipe, Strings augmentations, bool strict);
 
   /// Gives only the rows, for an objective that holds what it needs of them.
-  Stream(std::string name, const Dataset& data) : name_(std::move(name)), data_(&data) {}
+  Stream(std::string name, const Dataset& data) : Stream(std::move(name), data.catalog().size(), {}) {}
 
   /// The same rows in the same order, augmented independently.
   Stream second_view() const;
@@ -26,10 +33,8 @@ class Stream {
 
   std::string name_;
   std::string view_ = "view";
-  const Dataset* data_;
-  std::optional<Recipe> recipe_;
-  Strings augmentations_;
-  bool strict_ = false;
+  int64_t size_;
+  Loader load_;
   int64_t epoch_ = -1;
   Indices order_;
 };
