@@ -12,7 +12,7 @@ from frames import load_into, write_list
 from launch import run_on_ranks
 from PIL import Image
 from sklearn.metrics import accuracy_score, jaccard_score, recall_score
-from support import DEVICES, read_csv, read_tensors, refusal, relative_error, run, save_resnet, write_images
+from support import DEVICES, ROOT, read_csv, read_tensors, refusal, relative_error, run, save_resnet, write_images
 from torch.nn.functional import normalize
 
 PARTS = ("--parts", "background,top,bottom")
@@ -143,6 +143,11 @@ def test_only_trained_encoders_are_saved(listed, tmp_path):
     path, _ = write_list(tmp_path / "frames", ["rk"] * 5)
     result = run("multimodal", path, *QUICK, "--protocol", "pretrain", "--batch-size", 1, "--out", tmp_path / "b")
     assert result["miou"] is None and [folder.name for folder in (tmp_path / "b/model").iterdir()] == ["rgb"]
+
+
+def test_the_published_recipe_runs(listed, tmp_path):
+    result = run("multimodal", listed[0], *QUICK, "--config", ROOT / "examples/hcmoco.toml", "--out", tmp_path)
+    assert [*result["seconds_per_step"]] == ["first-stage", "hcmoco"] and len(result["encoders"]) == 2
 
 
 def test_any_staged_backbone_is_an_encoder(listed, vit, pets, tmp_path):

@@ -12,10 +12,13 @@ class MultimodalCommand final : public Command {
   void describe(Fields& fields) override { options_.describe(fields); }
 
   Result run(Context& context) const override {
-    const MultimodalOptions options = options_.resolved(context.pass.precision);
+    MultimodalOptions options = options_.resolved(context.pass.precision);
     if (!options.scores() && context.out.empty())
       throw Error("--protocol pretrain", "its encoders would be saved nowhere", "give --out DIR");
     const Plan plan(options, context.runtime);
+    const std::vector<Checkpoint> encoders = open_encoders(options, context);
+    if (TrainOptions& training = options.training; training.lr == 0)
+      training.lr = training.optimizer != "adamw" ? 0.03 : encoders.front().is_untrained() ? 4e-3 : 1e-3;
     Result result = {.title = options.scores() && !options.transfers()
                                   ? "Does what was learned in one modality work in another?"
                               : options.scores() ? "Does pre-training across modalities help?"
@@ -33,7 +36,7 @@ class MultimodalCommand final : public Command {
         {"aacc", nullptr},
         {"frames",
          {{"labelled", plan.labelled.size()}, {"unlabelled", plan.unlabelled.size()}, {"test", plan.test.size()}}}};
-    const std::vector<Outcome> outcomes = run_all(options, plan, open_encoders(options, context), context, result);
+    const std::vector<Outcome> outcomes = run_all(options, plan, encoders, context, result);
     if (options.scores()) report_scores(options, plan, outcomes, result);
     report_training(outcomes, result);
     Strings folders;

@@ -81,7 +81,11 @@ void PassOptions::describe(Fields& fields) {
 int64_t PassOptions::batch_for(const ModelInfo& model) const {
   if (batch_size > 0) return batch_size;
   if (!model.device.is_cpu()) return 32;
-  return model.recipe.takes_clouds() ? 1 : 4;
+  if (model.recipe.takes_clouds()) return 1;
+  // Small images go in greater numbers, or each weight would be fetched from memory for only a few products.
+  constexpr int64_t pixels = int64_t{4} * 224 * 224;
+  const int64_t area = model.recipe.input.area();
+  return area > 0 && model.own_precision.empty() ? std::clamp<int64_t>(pixels / area, 4, 24) : 4;
 }
 
 void require_nothing_skipped(const Catalog& catalog, const PassOptions& options) {

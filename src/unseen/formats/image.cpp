@@ -45,6 +45,17 @@ std::string raster_format(const fs::path& path, std::string_view bytes, const ch
               "save it as JPEG, PNG, WebP, TIFF or BMP");
 }
 
+/// Null on failure. `vips_image_new_from_buffer` would look for the loader again, which takes longer than a small
+/// image.
+VipsImage* open_with(const char* loader, std::string_view bytes) {
+  VipsBlob* blob = vips_blob_new(nullptr, bytes.data(), bytes.size());
+  VipsImage* image = nullptr;
+  const int status =
+      vips_call(loader, blob, &image, "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
+  vips_area_unref(VIPS_AREA(blob));
+  return status == 0 ? image : nullptr;
+}
+
 /// Pillow's conversion, which uses no colour profile.
 at::Tensor cmyk_to_rgb(const at::Tensor& inks) {
   const at::Tensor paper = inks.narrow(2, 3, 1).bitwise_not().to(at::kInt);
@@ -118,10 +129,7 @@ Image StoredImage::decode() const {
     if (!bitmap.defined()) throw damaged();
     return {bitmap};
   }
-  const Owned<VipsImage> file(
-      vips_image_new_from_buffer(bytes.data(), bytes.size(), "", "access", VIPS_ACCESS_SEQUENTIAL, "fail_on",
-                                 VIPS_FAIL_ON_ERROR, nullptr),
-      g_object_unref);
+  const Owned<VipsImage> file(open_with(loader, bytes), g_object_unref);
   if (!file) throw damaged();
   const int64_t height = file->Ysize;
   const int64_t width = file->Xsize;

@@ -63,11 +63,9 @@ at::Tensor by_winograd(const at::Tensor& x, const at::Tensor& filters, const at:
   };
   const auto backward = [slide, learns_bias = needs_gradient(bias)](const at::Tensor& gradient, const Tensors& saved) {
     const at::Tensor given = gradient.contiguous(at::MemoryFormat::ChannelsLast);
-    const auto [unused, of_filters, of_bias] = at::convolution_backward(
-        given, saved[0], saved[1], saved[1].size(0), /*stride=*/1, /*padding=*/1, /*dilation=*/1, /*transposed=*/false,
-        /*output_padding=*/0, /*groups=*/1, {false, true, learns_bias});
     return Tensors{needs_gradient(saved[0]) ? slide(given, saved[1].transpose(0, 1).flip({2, 3}), {}) : at::Tensor(),
-                   of_filters, of_bias};
+                   Winograd::filter_gradient(as_grid(given), as_grid(saved[0]).contiguous()),
+                   learns_bias ? given.sum({0, 2, 3}) : at::Tensor()};
   };
   return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
 }
@@ -105,8 +103,10 @@ at::Tensor convolve(const at::Tensor& x, const at::Tensor& filters, const at::Te
   const bool is_depthwise = groups == x.size(1) && filters.sizes() == at::IntArrayRef({groups, 1, side, side});
   if (has_kernels(x) && is_depthwise && side <= 7 && side == 2 * padding + 1 && stride == 1 && dilation == 1)
     return depthwise(x, filters, bias);
-  // The filters are transformed anew at each step, which takes as long as convolving several hundred positions.
-  if (has_kernels(x) && needs_gradient(filters) && x.scalar_type() == at::kFloat && x.numel() / x.size(1) >= 2000 &&
+  // The filters are transformed anew at each step, and each thread has a gradient of its own for them. Either takes as
+  // long as convolving several hundred positions.
+  if (has_kernels(x) && needs_gradient(filters) && x.scalar_type() == at::kFloat &&
+      x.numel() / x.size(1) >= 1000 * std::max(at::get_num_threads(), 2) &&
       Winograd::suits(filters.sizes(), geometry, x.sizes()))
     return by_winograd(x, filters, bias);
   return ordinary(x, filters, bias, geometry);

@@ -18,6 +18,9 @@ class Winograd {
   /// As a `Product` of filters.
   at::Tensor operator()(const at::Tensor& x, const Ending& ending) const;
 
+  /// From the gradient of the output and from the input, both [batch, height, width, channels], that of the filters.
+  static at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x);
+
  private:
   std::shared_ptr<std::vector<Product>> products_;  ///< One for each plane.
   at::Tensor bias_;

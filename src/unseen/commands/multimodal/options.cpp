@@ -32,9 +32,11 @@ void MultimodalOptions::describe(Fields& fields) {
       .between(0, 100);
   frames.describe(fields);
   training.describe(fields);
-  fields.at("steps").between(1, fields.at("steps").most).help = "Updates of the weights in each stage";
+  fields.at("steps").between(1, fields.at("steps").most).help =
+      "Updates of the weights in the second stage, and in fine-tuning";
   fields.at("batch_size").help = "Frames in each update";
-  fields.at("lr").help = "The highest learning rate; by default 1e-3 for adamw and 0.03 for the others";
+  fields.at("lr").help =
+      "The highest learning rate; by default 1e-3 for adamw, or 4e-3 from new weights, and 0.03 for the others";
   fields.at("augment").one_of(frame_augmentations).help = "Random changes to training frames; by default crop";
   fields.at("freeze").help = "Keep both image encoders fixed up to this layer";
   fields.at("every").help = "Steps between saves, and between records of the losses";
@@ -61,7 +63,6 @@ MultimodalOptions MultimodalOptions::resolved(const std::string& precision) cons
   if (std::isnan(label_share)) all.label_share = transfers() ? 0.2 : 1;
   if (encoder.empty()) all.encoder = is_generated ? "hrnet_w18_small" : "timm/hrnet_w18.ms_aug_in1k";
   if (size == 0) all.size = is_generated ? 64 : 320;
-  if (training.lr == 0) all.training.lr = training.optimizer == "adamw" ? 1e-3 : 0.03;
   if (training.augment.empty()) all.training.augment = {"crop"};
   return all;
 }

@@ -17,9 +17,9 @@ struct MultimodalOptions {
   std::string encoder;
   int64_t size = 0;
   int64_t seeds = 1;
-  double first_stage = 1;
+  double first_stage = 0.25;
   FrameOptions frames;
-  TrainOptions training = {.batch_size = 16, .schedule = "cosine"};
+  TrainOptions training = {.steps = 800, .batch_size = 16, .schedule = "cosine"};
 
   void describe(Fields& fields);
   /// With the defaults that depend on other options filled in. Throws for options that do not go together.
