@@ -14,7 +14,7 @@ IMAGES = ("rgb", "depth")
 MODALITIES = (*IMAGES, "keypoints")
 
 
-class GraphConv(nn.Module):
+class GraphConv(nn.Module):  # type: ignore[misc]
     def __init__(self, inputs: int, is_last: bool) -> None:
         super().__init__()
         self.edges = torch.eye(JOINTS, dtype=torch.bool)
@@ -38,7 +38,7 @@ class GraphConv(nn.Module):
         return y if self.norm is None else torch.relu(self.norm(y.mT).mT)
 
 
-class GraphEncoder(nn.Module):
+class GraphEncoder(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.layers = [GraphConv(WIDTH if i else 2, is_last=i == 9) for i in range(10)]
@@ -55,7 +55,7 @@ class GraphEncoder(nn.Module):
         return normalize(self.get_submodule("global")(x.mean(1))), x
 
 
-class ImageEncoder(nn.Module):
+class ImageEncoder(nn.Module):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__()
         self.is_hrnet = name.startswith("hrnet")
@@ -83,7 +83,7 @@ class ImageEncoder(nn.Module):
         return normalize(embedding), self.dense(joined.permute(0, 2, 3, 1))
 
 
-class Parser(nn.Module):
+class Parser(nn.Module):  # type: ignore[misc]
     def __init__(self, parts: int) -> None:
         super().__init__()
         self.hidden = nn.Conv2d(WIDTH, WIDTH, 1, bias=False)
@@ -95,7 +95,7 @@ class Parser(nn.Module):
         return interpolate(logits, scale_factor=4, mode="bilinear")
 
 
-class Network(nn.Module):
+class Network(nn.Module):  # type: ignore[misc]
     def __init__(self, encoder: str, parts: int) -> None:
         super().__init__()
         self.rgb, self.depth = ImageEncoder(encoder), ImageEncoder(encoder)

@@ -16,7 +16,7 @@ FRAMES, SIDE, STEPS = 256, 424, 4
 def write_frames(folder: Path) -> Path:
     """Smooth noise, with depth and joints on an upright ellipse."""
     random = np.random.default_rng(0)
-    down, across = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]  # type: ignore[misc]
+    down, across = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
     for i in range(FRAMES):
         Image.fromarray(random.integers(0, 256, (24, 24, 3), np.uint8)).resize((SIDE, SIDE)).save(folder / f"{i}.jpg")
         radius = np.hypot(down / 0.8, across / random.uniform(0.15, 0.3))

@@ -32,7 +32,7 @@ def read_frames(folder: Path, size: int, count: int) -> dict[str, torch.Tensor]:
 def step_seconds(
     encoder: str, batch: dict[str, torch.Tensor], frames: int, steps: int, layout: torch.memory_format
 ) -> float:
-    network = Network(encoder, parts=2).train().to(memory_format=layout)  # type: ignore[call-overload]
+    network = Network(encoder, parts=2).train().to(memory_format=layout)
     batch = {name: x.contiguous(memory_format=layout) if x.ndim == 4 else x for name, x in batch.items()}
     optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=0, fused=True)
     banks = {name: torch.nn.functional.normalize(torch.randn(frames, WIDTH)) for name in MODALITIES}
@@ -41,7 +41,7 @@ def step_seconds(
         start = time.perf_counter()
         with torch.autocast("cpu", enabled="avx512_bf16" in CPU):
             loss = pretraining_loss(network, batch, torch.randperm(frames)[: len(batch["rgb"])], banks)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()

@@ -145,6 +145,46 @@ def test_only_trained_encoders_are_saved(listed, tmp_path):
     assert result["miou"] is None and [folder.name for folder in (tmp_path / "b/model").iterdir()] == ["rgb"]
 
 
+def test_a_saved_detector_reads_depth_as_depth(trained, tmp_path):
+    random = np.random.default_rng(0)
+    for name, spread in (("data/a", 100), ("data/b", 200), ("far", 900)):
+        (tmp_path / name).mkdir(parents=True)
+        for i in range(20):
+            Image.fromarray((2000 + random.integers(0, spread, (64, 64))).astype(np.uint16)).save(
+                tmp_path / name / f"{i}.png"
+            )
+    options = (
+        "--far",
+        tmp_path / "far",
+        "--detectors",
+        "knn",
+        "--false-alarm-rate",
+        0.2,
+        "--no-depth",
+        "--out",
+        tmp_path / "ood",
+    )
+    run("ood", trained[0]["encoders"]["depth"], tmp_path / "data", *options)
+    assert (
+        np.mean([image["flagged"] for image in run("detect", tmp_path / "ood/detector", tmp_path / "data")["images"]])
+        < 0.5
+    )
+    assert "16-bit grey" in refusal("detect", tmp_path / "ood/detector", write_images(tmp_path / "photos", {"a": 2}))
+
+
+def test_copies_and_empty_depth_maps_are_not_trained_on(tmp_path):
+    path, frames = write_list(tmp_path / "frames", ["rdm"] * 14 + ["rd", "dm", "rdm"], tests=1)
+    Image.fromarray(frames[16]["depth"]).save(path.parent / "15-depth.png")
+    Image.fromarray(0 * frames[0]["depth"]).save(path.parent / "00-depth.png")
+    options = (*QUICK, "--objective", "hcmoco", "--unlabelled", path, "--out", tmp_path / "out")
+    result = run("multimodal", path, *options)
+    assert ["test frames too" in result["notes"][0], "labelled frames too" in result["notes"][1]] == [True, True]
+    assert result["frames"]["labelled"] + result["frames"]["unlabelled"] == 16
+    shutil.rmtree(tmp_path / "out/model")
+    assert run("multimodal", path, *options)["miou"] == result["miou"] and (tmp_path / "out/model/depth").is_dir()
+    assert run("multimodal", path, *QUICK, "--objective", "none")["frames"]["labelled"] == 7  # One link is too few.
+
+
 def test_the_published_recipe_runs(listed, tmp_path):
     result = run("multimodal", listed[0], *QUICK, "--config", ROOT / "examples/hcmoco.toml", "--out", tmp_path)
     assert [*result["seconds_per_step"]] == ["first-stage", "hcmoco"] and len(result["encoders"]) == 2
@@ -179,6 +219,8 @@ def test_without_unlabelled_frames_half_the_masks_are_set_aside(tmp_path):
         (["rm", "rd", "rdm"], 1, ("--protocol", "only-depth"), "training frames has both a mask and depth"),
         (["r", "d"], 0, ("--protocol", "pretrain", "--out", "OUT"), "two of rgb, depth and keypoints"),
         (["rd"], 0, ("--protocol", "pretrain"), "--out"),
+        (["rm"] * 3, 1, ("--protocol", "only-rgb"), "training frames has both a mask and depth"),
+        (["rdm"] * 3, 1, ("--freeze", "embedding"), "would stay random"),
         (["rd"], 0, ("--size", 100), "multiple of 32"),
         (["rd"], 0, ("--modality", "rgb"), "transfer"),
     ],

@@ -1,4 +1,4 @@
-"""Each term of HCMoCo, its gradients and its banks against the plain PyTorch statement, also with modalities missing."""
+"""Each term of HCMoCo, its gradients and its banks against plain PyTorch, also with modalities missing."""
 
 from itertools import permutations
 

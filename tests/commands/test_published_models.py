@@ -98,3 +98,11 @@ def test_the_default_precision_moves_no_index_past_its_interval(name, data, real
         for index in ("nmi", "knn", "probe"):
             low, high = slow[f"{index}_interval"]
             assert low <= fast[index] <= high, (fast["name"], index)
+
+
+def test_the_published_hrnet(real_data, features, tmp_path):
+    name, root = "timm/hrnet_w18.ms_aug_in1k", real_data("imagenet-sample")
+    paths = sorted(root.glob("n02951585/*"))
+    inputs, _ = dump_pixels(tmp_path, paths, name)
+    expected = Published(name).model(torch.cat([inputs[str(path)] for path in paths]))
+    assert relative_error(features(name, root, "--classes", "n02951585")["logits"], expected) < 1e-4

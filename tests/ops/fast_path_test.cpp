@@ -3,6 +3,7 @@
 
 #include "support/helpers.h"
 #include "unseen/core/random.h"
+#include "unseen/core/runtime.h"
 #include "unseen/ops/attention.h"
 #include "unseen/ops/conv.h"
 #include "unseen/ops/norm.h"
@@ -183,7 +184,8 @@ TEST_P(FastPath, GradientsOfConvolutionsThatSuitWinograd) {
   const int64_t in = between(16, 80);
   const int64_t out = between(1, 20);
   const Affine kernel = {at::randn({out, in, 3, 3}) / 8, at::randn({out})};
-  const at::Tensor x = at::randn({2 * std::max(at::get_num_threads(), 2), in, between(23, 27), between(23, 27)});
+  const OperatorThreads two(2);
+  const at::Tensor x = at::randn({4, in, between(23, 27), between(23, 27)});
   expect_same_gradients({x, kernel.weight, kernel.bias}, [&] { return Conv(kernel, {.padding = 1})(x); });
 }
 

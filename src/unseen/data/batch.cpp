@@ -35,8 +35,9 @@ at::Tensor inputs_of(at::TensorList images, const std::vector<bool>& is_framed, 
 
 void take_depth(Sample& sample) {
   if (!sample.depth.defined()) {
-    throw Error(sample.name, "the model is an encoder of depth, and this is not an unaltered 16-bit grey image",
-                "give 16-bit PNG files of millimetres, without corruptions");
+    throw Error(sample.name, "the model is an encoder of depth, and this is not a 16-bit grey image, or was altered",
+                "give 16-bit PNG files of millimetres; `shift`, `audit` and corruptions alter them, and need a model "
+                "of colour pictures");
   }
   sample.tensors.at("image") = sample.depth;
   sample.changes.clear();

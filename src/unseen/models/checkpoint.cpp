@@ -174,9 +174,15 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
 }
 
 Recipe Checkpoint::read_recipe() const {
-  if (options_.recipe) return options_.applied_to(*options_.recipe);
-  if (is_untrained_ && options_.untrained) return options_.applied_to(*options_.untrained);
   const auto& [repository, config] = description_;
+  if (config.count(depth_key, 1) > depth_format_version)
+    throw config.unsupported(depth_key, "use the release that saved it, or a later one");
+  const auto finished = [&](Recipe recipe) {
+    recipe.takes_depth |= description_.config.has(depth_key);
+    return options_.applied_to(recipe);
+  };
+  if (options_.recipe) return finished(*options_.recipe);
+  if (is_untrained_ && options_.untrained) return options_.applied_to(*options_.untrained);
   if (Recipe own = architecture_->cloud_recipe; own.takes_clouds()) {
     own.input.height = config.count("points", own.input.height);
     if (own.input.height > largest_input_side) throw config.unsupported("points");
@@ -193,14 +199,10 @@ Recipe Checkpoint::read_recipe() const {
     return options_.applied_to(open_clip_recipe(config));
   if (options_.gives_whole_recipe() &&
       !(repository && (is_timm || has("processor_config.json") || has("preprocessor_config.json")))) {
-    return options_.applied_to({.rounds_crop = true});  // As torchvision crops.
+    return finished({.rounds_crop = true});  // As torchvision crops.
   }
-  Recipe recipe = is_timm ? timm_recipe(config, options_.resize == "test")
-                          : transformers_recipe(*repository, architecture_->processor);
-  recipe.takes_depth = config.has(depth_key);
-  if (config.count(depth_key, 1) > depth_format_version)
-    throw config.unsupported(depth_key, "use the release that saved it, or a later one");
-  return options_.applied_to(recipe);
+  return finished(is_timm ? timm_recipe(config, options_.resize == "test")
+                          : transformers_recipe(*repository, architecture_->processor));
 }
 
 Weights Checkpoint::read_weights(const Surgery& surgery) const {

@@ -11,9 +11,9 @@ namespace {
 /// What reading a frame showed.
 struct Record {
   Kinds has;
-  std::string picture;  ///< The digest of its first image,
-  std::string whole;    ///< and of all of it.
-  at::Tensor pixels;    ///< Of each part.
+  Strings pictures;   ///< The digests of its images,
+  std::string whole;  ///< and of all of it.
+  at::Tensor pixels;  ///< Of each part.
 };
 
 std::vector<Record> read_all(const FrameSet& frames, const Runtime& runtime) {
@@ -23,11 +23,13 @@ std::vector<Record> read_all(const FrameSet& frames, const Runtime& runtime) {
     const Frame frame = frames.entries[row].read();
     Record& record = records[row];
     for (const Kind kind : {rgb, depth, keypoints, mask}) {
-      record.has[kind] = frame[kind].defined();
+      record.has[kind] = frame[kind].defined() && (kind != depth || frame[depth].any().item<bool>());
       const std::string digest = record.has[kind] ? sha256(bytes_of(frame[kind].contiguous())) : "";
-      if (record.picture.empty()) record.picture = digest;
+      if (kind <= depth && record.has[kind]) record.pictures.push_back(digest);
       record.whole = sha256(record.whole + digest);
     }
+    if (record.pictures.empty())
+      throw Error(frames.entries[row].name, "its depth map is empty, and it has no rgb image", "remove the frame");
     if (record.has[mask]) {
       record.pixels = frame[mask].flatten().bincount({}, ignored).narrow(0, 0, std::ssize(frames.parts)).clone();
       record.has[mask] = record.pixels.any().item<bool>();
@@ -42,19 +44,32 @@ Indices rows_of(const FrameSet& frames, const Strings& splits) {
                        [&](int64_t row) { return contains(splits, frames.entries[row].split); });
 }
 
-/// The training frames, without those that are test frames too.
+/// Takes out of `rows` the suspects that share an image with one of the `originals`.
+void drop_copies(Indices& rows, const Indices& suspects, const Indices& originals, const char* kind,
+                 const std::vector<Record>& records, FrameSet& frames) {
+  std::set<std::string> known;
+  for (const int64_t row : originals) known.insert(records[row].pictures.begin(), records[row].pictures.end());
+  std::set<int64_t> copies;
+  Strings names;
+  for (const int64_t row : suspects) {
+    if (std::ranges::none_of(records[row].pictures, [&](const std::string& own) { return known.contains(own); }))
+      continue;
+    copies.insert(row);
+    names.push_back(frames.entries[row].name);
+  }
+  std::erase_if(rows, [&](int64_t row) { return copies.contains(row); });
+  if (!names.empty())
+    frames.notes.push_back(sformat("{} left out of training for being {} frames too: {}.",
+                                   counted(std::ssize(names), "frame"), kind, listed(names, 3)));
+}
+
+/// Without copies of the frames that are held out, or copies that would give back what labelled frames are denied.
 Indices training_rows(Plan& plan, const std::vector<Record>& records) {
-  std::set<std::string> tested;
-  for (const int64_t row : plan.test) tested.insert(records[row].picture);
   Indices rows = rows_of(plan.frames, {"train", ""});
-  Strings copies;
-  std::erase_if(rows, [&](int64_t row) {
-    if (tested.contains(records[row].picture)) copies.push_back(plan.frames.entries[row].name);
-    return tested.contains(records[row].picture);
-  });
-  if (!copies.empty())
-    plan.frames.notes.push_back(sformat("{} left out of training for being test frames too: {}.",
-                                        counted(std::ssize(copies), "frame"), listed(copies, 3)));
+  drop_copies(rows, rows, rows_of(plan.frames, {"test", "val"}), "test", records, plan.frames);
+  Indices unmasked;
+  std::ranges::set_difference(rows, plan.with(rows, mask), std::back_inserter(unmasked));
+  drop_copies(rows, unmasked, plan.with(rows, mask), "labelled", records, plan.frames);
   return rows;
 }
 
@@ -75,23 +90,23 @@ void choose_test(Plan& plan, const std::string& source) {
                                         counted(std::ssize(plan.test), "test frame"), needed));
 }
 
-/// `source` is the modality that labelled frames must have, if it matters.
-void choose_labelled(Plan& plan, const Indices& train, std::optional<Kind> source, const MultimodalOptions& options,
-                     uint64_t seed) {
-  Indices& labelled = plan.labelled = plan.with(source ? plan.with(train, *source) : train, mask);
-  if (labelled.empty() || (!source && plan.with(labelled, plan.tested).empty())) {
-    throw Error(options.data,
-                sformat("none of its training frames has both a mask and {}", kind_names[source.value_or(plan.tested)]),
+/// `source` is the image that labelled frames must have, or `mask` if either will do.
+void choose_labelled(Plan& plan, const Indices& train, Kind source, const MultimodalOptions& options, uint64_t seed) {
+  Indices& labelled = plan.labelled = plan.with(plan.with(train, source), mask);
+  for (const Kind image : images) {
+    if (source == (image == rgb ? depth : rgb) || !plan.with(labelled, image).empty()) continue;
+    throw Error(options.data, sformat("none of its training frames has both a mask and {}", kind_names[image]),
                 "give some that have, or choose another --protocol");
   }
   Random(seed, "labels").shuffle(labelled);
   labelled.resize(std::max<int64_t>(std::llround(options.label_share * std::ssize(labelled)), 1));
-  if (source && source != plan.tested) {
+  if (source != mask && source != plan.tested) {
     const auto paired = [&](const Indices& rows) { return std::ssize(plan.with(plan.with(rows, rgb), depth)); };
-    if (paired(train) == paired(labelled)) {
+    if (paired(labelled) > 0 && is_sliver(paired(train) - paired(labelled), paired(train))) {
       labelled.resize((labelled.size() + 1) / 2);
       plan.frames.notes.emplace_back(
-          "Half of the training masks are not used, since only frames without labels link rgb to depth. --unlabelled "
+          "Half of the training masks are not used, since only frames without labels link rgb to depth, and there are "
+          "too few. --unlabelled "
           "gives such frames.");
     }
     if (paired(train) == paired(labelled))
@@ -115,10 +130,8 @@ Plan::Plan(const MultimodalOptions& options, const Runtime& runtime)
   if (options.scores()) choose_test(*this, options.data);
   const Indices rows = training_rows(*this, records);
   if (options.scores()) {
-    const std::optional source = options.protocol.starts_with("only") ? std::nullopt
-                                                                      : std::optional(options.transfers() ? tested
-                                                                                      : tested == rgb     ? depth
-                                                                                                          : rgb);
+    const Kind other = tested == rgb ? depth : rgb;
+    const Kind source = options.protocol.starts_with("only") ? mask : options.transfers() ? tested : other;
     choose_labelled(*this, rows, source, options, runtime.seed);
     test = with(with(test, mask), tested);
     at::Tensor pixels = at::empty({std::ssize(frames.parts)}, at::kDouble).zero_();

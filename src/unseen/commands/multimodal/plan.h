@@ -10,6 +10,9 @@ namespace unseen::multimodal {
 
 using Kinds = std::bitset<kind_names.size()>;
 
+/// Whether some frames are too few among all to fill half of every batch.
+inline bool is_sliver(int64_t some, int64_t all) { return 12 * some < all; }
+
 /// Which frames a protocol trains and tests on, and what it may see of each.
 struct Plan {
   /// Reads every frame once, and throws for the first that is faulty, or if they do not suit the protocol.

@@ -25,14 +25,17 @@ constexpr const char* first_stage = "first-stage";
 std::vector<Indices> by_depth(const Plan& plan) {
   std::vector<Indices> sources(2);
   for (const int64_t row : plan.train()) sources[plan.has[row][depth] ? 0 : 1].push_back(row);
-  return sources;
+  const auto [fewer, more] = std::minmax({std::ssize(sources[0]), std::ssize(sources[1])});
+  return is_sliver(fewer, fewer + more) ? std::vector(1, plan.train()) : sources;
 }
 
 std::vector<Stage> stages_of(const std::string& objective, const Plan& plan, const MultimodalOptions& options) {
   const int64_t steps = options.training.steps;
   const int64_t first_steps = std::llround(options.first_stage * steps);
   const bool parses = options.scores() && !options.transfers();
-  const std::vector<Indices> halves = {plan.labelled, plan.unlabelled};
+  const std::vector<Indices> halves = is_sliver(std::ssize(plan.unlabelled), std::ssize(plan.labelled))
+                                          ? std::vector(1, plan.train())
+                                          : std::vector{plan.labelled, plan.unlabelled};
   const Kinds unmasked = Kinds().set().reset(mask);
   const Targets samples = {.samples = true};
   const Targets parts = {.part_weights = plan.part_weights};
@@ -168,7 +171,11 @@ class Learner {
             [this, rows, kinds, mirrors = mirror_parts(plan_.frames.parts)](int64_t place, const Random& random) {
               const Frame frame = plan_.read(rows[place], kinds);
               const Window window = Window::drawn(frame, options_.training.augment, random);
-              return batch_of(rows[place], seen_through(window, frame, options_.size, mirrors), network_);
+              Frame seen = seen_through(window, frame, options_.size, mirrors);
+              // A batch norm has no finite gradient on blank maps alone.
+              if (seen[depth].defined() && !seen[depth].any().item<bool>())
+                seen = seen_through(Window::around(size_of(frame)), frame, options_.size);
+              return batch_of(rows[place], seen, network_);
             }};
   }
 
@@ -186,14 +193,17 @@ class Learner {
     if (!stage.targets.samples) streams.erase(streams.begin() + 1, streams.end());
     objective_.aim_at(stage.targets);
     RunFolder folder = open(stage);
-    const auto measure = [&](Journal& journal) {
-      journal.history.push_back({{"step", journal.step()}, {"terms", objective_.take_tally()}});
-      if (journal.step() < stage.steps || !is_main(stage)) return;
+    const auto save_encoders = [&](bool replaces) {
       const std::map<std::string, fs::path> folders = encoder_folders();
       for (const Kind image : images) {
-        if (folders.contains(kind_names[image]))
-          folder.save_model(network_.encoder(image).backbone(), folders.at(kind_names[image]));
+        const auto own = folders.find(kind_names[image]);
+        if (is_main(stage) && own != folders.end() && (replaces || !fs::exists(own->second)))
+          folder.save_model(network_.encoder(image).backbone(), own->second);
       }
+    };
+    const auto measure = [&](Journal& journal) {
+      journal.history.push_back({{"step", journal.step()}, {"terms", objective_.take_tally()}});
+      if (journal.step() == stage.steps) save_encoders(/*replaces=*/true);
     };
     const std::string task =
         sformat("Training {}{}", stage.name, options_.seeds > 1 ? sformat(", seed {}", runtime_.seed) : "");
@@ -207,6 +217,7 @@ class Learner {
             /*saves_model=*/false,
             task}
         .run(folder);
+    save_encoders(/*replaces=*/false);  // They may have been removed since the run finished.
     return folder.journal();
   }
 
@@ -242,6 +253,9 @@ std::vector<Checkpoint> open_encoders(const MultimodalOptions& options, const Co
   if (checkpoints.front().clip() || recipe.takes_clouds() || recipe.takes_depth)
     throw Error(options.encoder, "it is CLIP, or is not for colour pictures",
                 "give --encoder an HRNet, a ResNet or another network of stages");
+  if (checkpoints.front().is_untrained() && !options.training.freeze.empty())
+    throw Error("--freeze", "the encoder is untrained, so its weights would stay random",
+                "leave it out, or give --encoder a checkpoint");
   inputs.model_options.recipe = Recipe{.filter = Filter::nearest, .takes_depth = true};
   checkpoints.push_back(context.checkpoint(inputs));
   return checkpoints;

@@ -29,7 +29,7 @@ at::Tensor read_parts(const fs::path& path, const Numbering& numbering) {
   const at::Tensor numbers = read_mask(path).contiguous();
   at::Tensor known = at::empty({numbers.size(0), numbers.size(1), 1}, at::kByte);
   std::ranges::transform(elements<int32_t>(numbers), known.data_ptr<uint8_t>(), [&](int32_t number) {
-    if (number > ignored || parts[number] < 0)
+    if (std::cmp_greater(number, ignored) || parts[number] < 0)
       throw Error(path, sformat("it holds the label {}, which stands for no part", number), numbering.remedy);
     return parts[number];
   });
