@@ -35,7 +35,7 @@ at::Tensor read_mask(const fs::path& path) {
     throw Error(path, "its pixels have fewer than 8 bits, and could stand for any numbers", remedy);
   }
   const Image image = file.decode();
-  const at::Tensor first = image.pixels.select(2, 0).to(at::kInt);
+  at::Tensor first = image.pixels.select(2, 0).to(at::kInt);
   if (image.depth.defined()) return first * 256 + image.depth.select(2, 1);
   if (file.bytes[bit_depth] > 8 || !image.pixels.narrow(2, 0, 2).equal(image.pixels.narrow(2, 1, 2)))
     throw Error(path, "it holds colours", remedy);

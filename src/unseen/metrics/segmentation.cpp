@@ -8,7 +8,7 @@ at::Tensor pixel_confusion(const at::Tensor& truth, const at::Tensor& predicted,
   const at::Tensor columns = predicted.contiguous();
   Indices counts(classes * classes);
   for (const auto* column = columns.data_ptr<uint8_t>(); const uint8_t row : elements<uint8_t>(rows)) {
-    if (row < classes) ++counts[row * classes + *column];
+    if (std::cmp_less(row, classes)) ++counts[row * classes + *column];
     ++column;
   }
   return to_tensor(counts).view({classes, classes});
