@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from frames import load_into, write_list
+from frames import load_into, write_frame, write_list
 from launch import run_on_ranks
 from PIL import Image
 from sklearn.metrics import accuracy_score, jaccard_score, recall_score
@@ -68,13 +68,14 @@ def test_every_term_is_logged_with_its_accuracy(trained):
 
 
 @pytest.mark.parametrize("kind", ["rgb", "depth"])
-def test_a_saved_encoder_serves_timm_and_the_other_commands(kind, trained, listed, features, tmp_path):
+def test_a_saved_encoder_serves_timm_and_the_other_commands(kind, trained, features, tmp_path):
     folder = trained[0]["encoders"][kind]
-    for i, frame in enumerate(listed[1][:10]):
-        (tmp_path / f"data/{i // 5}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(frame[kind]).save(tmp_path / f"data/{i // 5}/{i}.png")
+    frames = [write_frame(tmp_path, "frame", seed) for seed in range(20)]
+    for i, frame in enumerate(frames):
+        (tmp_path / "data" / "ab"[i // 10]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(frame[kind]).save(tmp_path / "data" / "ab"[i // 10] / f"{i:02}.png")
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
-    branches = model.forward_features(torch.stack([input_of(frame, kind) for frame in listed[1][:10]]))
+    branches = model.forward_features(torch.stack([input_of(frame, kind) for frame in frames]))
     expected = torch.cat([branch.mean((2, 3)) for branch in branches], 1)
     assert relative_error(features(folder, tmp_path / "data")["embedding"], expected) < 1e-4
     assert len(run("layers", folder, tmp_path / "data")["layers"]) == 5
