@@ -32,7 +32,7 @@ COMMANDS = {
     "finetune": "MODEL DATA --steps 12 --every 3 --batch-size 8 --restarts 1 --keep-best",
     "adapt": "MODEL --source DATA/train --target DATA/test --steps 12 --every 3 --batch-size 8 --seeds 2",
     "prompt": "CLIP DATA --method cocoop,probe --shots 2 --seeds 2 --steps 9",
-    "multimodal": "frames/list.csv --encoder hrnet_w18_small --size 32 --steps 4 --every 2 --batch-size 4",
+    "multimodal": "frames/list.csv --encoder MODEL --objective hcmoco --size 32 --steps 4 --every 2 --batch-size 4",
     "study": "study.toml",
     "cut": "MODEL DATA --layer layer.1",
 }
