@@ -22,9 +22,14 @@ if(NOT UNSEEN_BUNDLE)
   find_package(CLI11 REQUIRED)
 endif()
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/beta.hpp REQUIRED)
+include(cmake/Batches.cmake)
 include(cmake/Embed.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/unseen/*.cpp)
+# Loops over pixels, points and rows of distances rely on the auto-vectoriser.
+file(GLOB loop_sources CONFIGURE_DEPENDS src/unseen/data/corruptions/*.cpp src/unseen/data/clouds/*.cpp
+  src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp src/unseen/metrics/ssim.cpp)
+list(REMOVE_ITEM library_sources ${loop_sources})
 add_library(unseen STATIC ${library_sources})
 target_include_directories(unseen PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
 target_compile_features(unseen PUBLIC cxx_std_20)
@@ -43,11 +48,12 @@ endif()
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
+compile_in_batches(unseen src/unseen)
 
 # These define macros that change what the precompiled headers would expand to.
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp
   src/unseen/core/format.cpp src/unseen/core/gloo.cpp src/unseen/ops/backward.cpp)
-set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(header algorithm common/error context rendezvous/store transport/device)
   file(CONFIGURE OUTPUT gloo_headers/gloo/${header}.h CONTENT "#include <gloo_declarations.h>\n")
 endforeach()
@@ -57,11 +63,15 @@ set_source_files_properties(src/unseen/core/gloo.cpp PROPERTIES
 # Kernels keep pairs of bf16 numbers, and bytes, in floats.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
-# Loops over pixels, points and rows of distances rely on the auto-vectoriser.
-file(GLOB corruption_sources CONFIGURE_DEPENDS src/unseen/data/corruptions/*.cpp src/unseen/data/clouds/*.cpp)
-set_source_files_properties(${corruption_sources} src/unseen/metrics/kmeans.cpp src/unseen/metrics/knn_index.cpp
-  src/unseen/metrics/ssim.cpp
-  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+
+add_library(unseen_loops OBJECT ${loop_sources})
+foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+  set_property(TARGET unseen_loops PROPERTY ${property} $<TARGET_PROPERTY:unseen,${property}>)
+endforeach()
+target_link_libraries(unseen_loops PRIVATE torch::cpu)
+target_compile_options(unseen_loops PRIVATE -O3 -fno-trapping-math)
+compile_in_batches(unseen_loops src)
+target_sources(unseen PRIVATE $<TARGET_OBJECTS:unseen_loops>)
 
 embed_text(unseen version TEXT ${PROJECT_VERSION})
 embed_text(unseen report_css FILE src/unseen/report/assets/report.css)
@@ -74,6 +84,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX /main.cpp$)
 add_library(unseen_program STATIC ${cli_sources})
 target_link_libraries(unseen_program PUBLIC unseen PRIVATE CLI11::CLI11)
+compile_in_batches(unseen_program src)
 
 if(UNSEEN_PYTHON)
   include(cmake/PythonPackage.cmake)

@@ -6,6 +6,7 @@ find_package(nanobind REQUIRED CONFIG PATHS ${nanobind_dir}/cmake NO_DEFAULT_PAT
 set(staging ${PROJECT_BINARY_DIR}/python)
 file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
 nanobind_add_module(core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+compile_in_batches(core src)
 target_link_libraries(core PRIVATE unseen_program)
 target_link_options(core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${staging}/_unseen INSTALL_RPATH $ORIGIN/../torch/lib)

@@ -1,6 +1,7 @@
 """Runs clang-format, clang-tidy, ruff and mypy. With --fix, reformats instead.
 
-A file that clang-tidy has passed is remembered in the user's cache, by its content and that of our headers in it.
+clang-tidy takes the sources in the build's own batches. One that it has passed is remembered in the user's cache, by
+the content of all our files in it.
 """
 
 import hashlib
@@ -39,6 +40,13 @@ def with_includes(source: Path) -> list[Path]:
     return files
 
 
+def own_units() -> dict[Path, str]:
+    """The command for each of our sources that is compiled alone, and for each batch of them."""
+    units = json.loads((ROOT / "build/compile_commands.json").read_text())
+    commands = {Path(unit["file"]): unit["command"] for unit in units}
+    return {file: command for file, command in commands.items() if file in SOURCES or file.parent.name == "Unity"}
+
+
 def tidy(source: Path, command: str) -> bool:
     # Leaving out the precompiled header, which is GCC's, also shows up includes that only it supplied.
     flags = [
@@ -50,7 +58,9 @@ def tidy(source: Path, command: str) -> bool:
     inputs = [*with_includes(source), ROOT / ".clang-tidy", *sorted(ROOT.glob("requirements/*.txt"))]
     key = hashlib.sha256("\0".join([*flags, *map(Path.read_text, inputs)]).replace(str(ROOT), "").encode())
     passed = CACHE / key.hexdigest()
-    if not passed.exists() and passes("clang-tidy", "--quiet", source, "--", *flags, "-idirafter", gcc_headers):
+    if not passed.exists() and passes(
+        "clang-tidy", "--quiet", "--config-file=.clang-tidy", source, "--", *flags, "-idirafter", gcc_headers
+    ):
         passed.touch()
     return passed.exists()
 
@@ -66,14 +76,9 @@ def main() -> int:
             passes("mypy"),
         ]
         CACHE.mkdir(parents=True, exist_ok=True)
-        commands = {
-            Path(unit["file"]): unit["command"]
-            for unit in json.loads((ROOT / "build/compile_commands.json").read_text())
-        }
+        commands = own_units()
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            results += pool.map(
-                lambda source: tidy(source, commands[source]), [s for s in SOURCES if s.suffix == ".cpp"]
-            )
+            results += pool.map(tidy, commands, commands.values())
     print(f"lint: {results.count(False)} of {len(results)} checks found something")
     return 0 if all(results) else 1
 

@@ -7,7 +7,7 @@ add_executable(unit_tests ${unit_sources})
 target_include_directories(unit_tests PRIVATE .)
 target_link_libraries(unit_tests PRIVATE unseen GTest::gtest_main PkgConfig::hwy)
 target_compile_options(unit_tests PRIVATE -O1)
-target_precompile_headers(unit_tests PRIVATE ../cmake/precompiled.h <gtest/gtest.h>)
+compile_in_batches(unit_tests .)
 
 add_executable(dump_pixels support/dump_pixels.cpp)
 target_link_libraries(dump_pixels PRIVATE unseen)

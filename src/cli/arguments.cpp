@@ -93,7 +93,7 @@ std::string help_line(const Field& field) {
   std::string line = sformat("{:<{}}", head, column - 1);
   size_t used = line.size();
   for (const std::string& word : split(field.help + (usual.empty() ? "" : " [" + usual + "]"), ' ')) {
-    if (used + word.size() >= width) {
+    if (used + word.size() >= width || (line == head && used >= column)) {
       line += "\n" + std::string(column - 1, ' ');
       used = column - 1;
     }

@@ -15,17 +15,22 @@ ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "build/fuzz"
 PROGRAM = FOLDER / "parsers"
 PARSERS = ["safetensors", "torch_file", "numpy", "idx", "cifar", "table", "class_names", "model_config", "shape"]
-# The rest comes from the ordinary build.
+# Those, and the sources that are compiled in a batch with them. The rest comes from the ordinary build.
 INSTRUMENTED = re.compile(
     r"/(fuzz/parsers|formats/(?!toml|image|hdf5|formats_test)\w+|core/(json|text|tensor)|features/(features|foreign_features|row_labels)"
     r"|data/(arrays\w*|columns|dataset|head_classes|list_table|recipe|clouds/\w+)"
-    r"|models/(?!http|hub|foreign|layer_finder|repository)\w+)\.cpp$"
+    r"|models/(?!http|hub|foreign|layer_finder|repository)\w+)\.cpp\b"
 )
 SANITISERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
 
 
 def ninja(*arguments):
     return subprocess.check_output(["cmake", "--build", ROOT / "build", "--", *arguments], text=True)
+
+
+def is_instrumented(unit):
+    source = Path(unit["file"])
+    return INSTRUMENTED.search(source.read_text() if source.parent.name == "Unity" else str(source))
 
 
 def compile_one(compiler, unit):
@@ -44,9 +49,7 @@ def compile_one(compiler, unit):
 def build(compiler, jobs):
     units = json.loads((ROOT / "build/compile_commands.json").read_text())
     with ThreadPoolExecutor(jobs) as pool:
-        objects = list(
-            pool.map(lambda unit: compile_one(compiler, unit), [u for u in units if INSTRUMENTED.search(u["file"])])
-        )
+        objects = list(pool.map(lambda unit: compile_one(compiler, unit), filter(is_instrumented, units)))
     linked = shlex.split(ninja("-t", "commands", "dump_pixels").splitlines()[-1])
     libraries = [word for word in linked if re.search(r"\.(a|so)\b|^-l|^-Wl,-rpath", word)]
     wrap = "-Wl,--wrap=_ZN6unseen8map_fileERKNSt10filesystem7__cxx114pathE"

@@ -126,7 +126,7 @@ NamedTensors frames_of(const std::string& source, const Safetensors& input) {
   const FrameSet set = open_frames(source, {});
   NamedTensors output;
   for (int64_t number = 0; const int64_t row : elements<int64_t>(input.tensors.at("rows"))) {
-    Frame frame = set.entries.at(row).read();
+    Frame frame = set.entries.at(row).read(Kinds().set());
     if (input.metadata.contains("augment")) {
       const Window window = Window::drawn(frame, split(input.metadata.at("augment"), ','), Random(number, "window"));
       frame = seen_through(window, frame, /*side=*/128, mirror_parts(set.parts));
@@ -145,9 +145,9 @@ NamedTensors hcmoco_step(const std::string& encoder, const Safetensors& input, c
   const FrameSet set = open_frames(input.metadata.at("list"), {});
   std::array<Indices, modalities.size()> holders;
   for (const Kind kind : modalities)
-    holders[kind] =
-        indices_where(std::ssize(set.entries), [&](int64_t row) { return set.entries[row].read()[kind].defined(); });
-  const int64_t side = size_of(set.entries.front().read()).width;
+    holders[kind] = indices_where(std::ssize(set.entries),
+                                  [&](int64_t row) { return set.entries[row].read(Kinds().set())[kind].defined(); });
+  const int64_t side = size_of(set.entries.front().read(Kinds().set())).width;
   const ModelOptions options = {.size = {std::to_string(side)}, .untrained = Recipe()};
   const std::vector<Checkpoint> checkpoints = {
       {encoder, options, {}}, {encoder, {.size = options.size, .untrained = Recipe{.takes_depth = true}}, {}}};
@@ -156,7 +156,7 @@ NamedTensors hcmoco_step(const std::string& encoder, const Safetensors& input, c
   objective.aim_at({true, true, input.tensors.at("weights")});
   std::vector<Batch> batches;
   for (const int64_t row : elements<int64_t>(input.tensors.at("rows"))) {
-    const Frame frame = set.entries[row].read();
+    const Frame frame = set.entries[row].read(Kinds().set());
     batches.push_back(batch_of(row, seen_through(Window::around({side, side}), frame, side), network));
   }
   NamedTensors output;

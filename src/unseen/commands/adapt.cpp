@@ -13,8 +13,9 @@ void adapt::AdaptOptions::describe(Fields& fields) {
   fields.add("source", &source, "Labelled images to train on").shown_as("DATA");
   fields.add("target", &target, "Images to adapt to; their labels, if any, serve only the final score")
       .shown_as("DATA");
-  fields.add("domains", &domains, "In place of those two, a folder of <domain>/<class>/<image>").shown_as("DIR");
-  fields.add("pairs", &pairs, "Which of those domains to adapt, such as photo:sketch; by default every pair");
+  fields.add("domains", &domains, "In place of --source and --target, a folder of <domain>/<class>/<image>")
+      .shown_as("DIR");
+  fields.add("pairs", &pairs, "Which of --domains to adapt, such as photo:sketch; by default every pair");
   fields.add("method", &methods, "Each is shown beside source-only; by default ssl").one_of(names);
   fields.add("seeds", &seeds, "Runs of each method, from --seed upwards").between(1, 100);
   fields.add("strength", &strength, "Multiplies the weight of the method's terms in the loss").between(0, 1000);
@@ -24,7 +25,7 @@ void adapt::AdaptOptions::describe(Fields& fields) {
   fields.at("steps").between(1, fields.at("steps").most).help = "Updates of the weights in each run";
   fields.at("batch_size").help = "Images of each domain in each update";
   fields.at("every").help = "Steps between saves";
-  fields.at("split").help = "The source's splits to train on, or 'all'; by default train";
+  fields.at("split").help = "Splits of the source to train on, or 'all'; by default train";
   fields.at("per_class").help = "Train on at most this many source images of each class, drawn with the seed";
   fields.at("out").help = "Folder for the models and the report; runs that were stopped there resume";
 }

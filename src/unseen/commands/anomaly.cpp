@@ -56,7 +56,7 @@ class AnomalyCommand final : public Command {
         "embedding";
     inputs_.describe(fields);
     fields.at("data").help = "An MVTec-style folder, a folder of good images, or any other data";
-    fields.at("split").help = "The splits to fit to; by default train";
+    fields.at("split").help = "Splits to fit to; by default train";
   }
 
   Result run(Context& context) const override {

@@ -27,7 +27,7 @@ class CorruptCommand final : public Command {
         .add("data", &inputs_.data, "A folder of classes or of splits, a CSV list, or arrays (IDX, NumPy, CIFAR, HDF5)")
         .positional()
         .required();
-    fields.add("out", &out_, "The folder for <corruption>/<severity>/<class>/, or for HDF5 files of clouds")
+    fields.add("out", &out_, "Folder for <corruption>/<severity>/<class>/, or for HDF5 files of clouds")
         .shown_as("DIR")
         .required();
     corruption_.describe(fields);

@@ -109,7 +109,7 @@ class CutCommand final : public Command {
   void describe(Fields& fields) override {
     fields.add("layer", &layer_, "The last layer to keep, as `unseen layers` names it").required();
     fields.add("test_split", &test_split_,
-               "To score the probe on; by default test, else val, else a fifth of the images");
+               "The split to test the probe on; by default test, else val, else a fifth of the images");
     inputs_.describe(fields, /*required=*/false);
     fields.at("model").required();
     fields.at("data").help = "If given, a linear probe is fitted to these labelled images and becomes the head";

@@ -81,7 +81,8 @@ Splits choose_splits(const Catalog& catalog, const Strings& typed_train, const s
 
 void HoldOut::describe(Fields& fields) {
   fields.add("unseen", &unseen, "Classes to keep out of training, and to score beside the others");
-  fields.add("test_split", &test_split, "By default test, else val, else a fifth of the training images");
+  fields.add("test_split", &test_split,
+             "The split to test on; by default test, else val, else a fifth of the training images");
   fields.add("test_per_class", &test_per_class, "Score at most this many images of each class; 0 for all");
   fields.add("keep_best", &keep_best, "Also save the step that generalized best, chosen on images kept for that");
   fields.add("as_trained", &as_trained, "With --steps 0, score only the images that a run which trains would");

@@ -92,16 +92,15 @@ Answers of_probe(const Inputs& inputs, const std::string& train, const Context& 
 class EvaluateCommand final : public Command {
  public:
   void describe(Fields& fields) override {
-    fields.add("head", &head_, "What classifies: the model's own head, or a linear probe on its last layer")
-        .one_of({"model", "probe"});
+    fields.add("head", &head_, "What classifies; auto is a probe if the model has no head for these classes")
+        .one_of({"auto", "model", "probe"});
     fields.add("train", &train_, "Images to fit a probe to; by default DATA's training split, or half of it")
         .shown_as("DATA");
     inputs_.describe(fields);
   }
 
   Result run(Context& context) const override {
-    Answers answers =
-        head_ == "model" && train_.empty() ? of_head(inputs_, context) : of_probe(inputs_, train_, context);
+    Answers answers = uses_head(context) ? of_head(inputs_, context) : of_probe(inputs_, train_, context);
     const auto& [data, features, _] = answers;
     Evaluation& evaluation = answers.evaluation;
     for (const int64_t label : features.catalog.labels) evaluation.truth.push_back(evaluation.matches[label].output);
@@ -124,6 +123,13 @@ class EvaluateCommand final : public Command {
   }
 
  private:
+  bool uses_head(const Context& context) const {
+    if (head_ != "auto" || !train_.empty()) return head_ == "model" && train_.empty();
+    const SharedData data = context.dataset(inputs_);
+    data->catalog().require_labels();
+    return shift::why_no_head(context.model(inputs_, *data)->info(), data->catalog()).empty();
+  }
+
   Inputs inputs_;
   std::string head_ = "model";
   std::string train_;

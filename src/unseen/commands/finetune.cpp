@@ -120,7 +120,7 @@ class FinetuneCommand final : public Command {
     inputs_.describe(fields);
     fields.at("split").help = "Splits to train on, or 'all'; by default train";
     fields.at("per_class").help = "Train on at most this many images of each class, drawn with the seed";
-    fields.at("out").required().help = "Folder for the model and the report; a run that was stopped there resumes";
+    fields.at("out").required().help = "Folder for the model and the report; runs that were stopped there resume";
   }
 
   void check(const Context& context) const override {

@@ -43,9 +43,9 @@ bool has_other_head(const Features& saved, const Model& model) {
 }
 
 /// One comparison, from the options to the Result.
-class Run {
+class OodRun {
  public:
-  Run(const OodOptions& options, const Context& context)
+  OodRun(const OodOptions& options, const Context& context)
       : options_(options),
         context_(context),
         overrides_(parse_overrides(options.settings)),
@@ -308,7 +308,7 @@ class Run {
 class OodCommand final : public Command {
  public:
   void describe(Fields& fields) override { options_.describe(fields); }
-  Result run(Context& context) const override { return Run(checked(options_, context.pass), context)(); }
+  Result run(Context& context) const override { return OodRun(checked(options_, context.pass), context)(); }
 
  private:
   OodOptions options_;

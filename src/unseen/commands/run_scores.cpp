@@ -4,6 +4,12 @@
 
 namespace unseen {
 
+Cell over_seeds(const std::vector<double>& values) {
+  Cell mean = {or_null(std::reduce(values.begin(), values.end()) / std::ssize(values))};
+  if (values.size() > 1 && !mean.value.is_null()) mean.deviation = population_deviation(values);
+  return mean;
+}
+
 Score::Score(const Runs& runs, const Runs& baseline, const Labels& labels)
     : by_seed(runs.accuracies()),
       accuracy(unseen::accuracy(runs, labels)),
@@ -20,12 +26,6 @@ Score::Score(const std::vector<Score>& sets) : by_seed(sets.front().by_seed.size
     add(gain, set.gain);
     for (size_t i = 0; i < by_seed.size(); ++i) by_seed[i] += set.by_seed[i] / count;
   }
-}
-
-Cell Score::cell() const {
-  Cell cell = {accuracy.value};
-  if (by_seed.size() > 1) cell.deviation = population_deviation(by_seed);
-  return cell;
 }
 
 Json Score::values() const {

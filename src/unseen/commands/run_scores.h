@@ -6,14 +6,16 @@
 /// What the reports of commands that train have in common.
 namespace unseen {
 
+/// The mean, with the deviation if there are several values. Empty if one is NaN.
+Cell over_seeds(const std::vector<double>& values);
+
 /// A method's accuracy over seeds, beside that of a baseline.
 struct Score {
   Score(const Runs& runs, const Runs& baseline, const Labels& labels);
   /// The mean over several sets. Its intervals hold however the sets' errors are correlated.
   explicit Score(const std::vector<Score>& sets);
 
-  /// With the deviation over seeds, if there are several.
-  Cell cell() const;
+  Cell cell() const { return over_seeds(by_seed); }
   Json values() const;
   /// Whether the gain, or the loss, is more than the choice of images and seeds could explain.
   bool is_clear() const { return gain.interval.low > 0 || gain.interval.high < 0; }

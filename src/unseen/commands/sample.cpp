@@ -60,7 +60,8 @@ class SampleCommand final : public Command {
     fields.add("original", &original_, "The same table for the original test set, which matched-frequency needs")
         .shown_as("FILE");
     fields.add("per_class", &per_class_, "Images to choose in each class").between(1, 1'000'000);
-    fields.add("threshold", &threshold_, "The least share of annotators, for that method").between(0, 1);
+    fields.add("threshold", &threshold_, "For --method threshold, the least share of annotators who chose a candidate")
+        .between(0, 1);
     fields.add("least_annotators", &least_annotators_, "A candidate with fewer is not chosen");
     fields.add("exclude", &exclude_, "A table of paths not to choose, such as drop.csv of `unseen duplicates`")
         .shown_as("FILE");

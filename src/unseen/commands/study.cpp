@@ -52,7 +52,7 @@ class StudyCommand final : public Command {
     fields.add("root", &root_, "Folder that the file's paths start from; by default its own").shown_as("DIR");
     fields.add("models", &models_, "Run only the models with these names");
     fields.add("data", &data_, "Run only the data sets with these names");
-    fields.add("seeds", &seeds_, "In place of the file's");
+    fields.add("seeds", &seeds_, "The seeds themselves, such as 0,1,2, in place of the file's");
     fields.add("batch_size", &batch_size_, "Images in each update, in place of the file's");
     fields.at("out").help =
         "Folder for the runs and the report, from which the study resumes; by default FILE's name + -study";

@@ -37,6 +37,12 @@ std::vector<T> gathered(const std::vector<T>& items, const Indices& rows) {
   return picked;
 }
 
+/// Where each of the values is among the `sorted` ones.
+inline Indices places_in(const Indices& sorted, Indices values) {
+  for (int64_t& value : values) value = std::ranges::lower_bound(sorted, value) - sorted.begin();
+  return values;
+}
+
 /// The elements of a contiguous CPU tensor.
 template <class T>
 std::span<T> elements(const at::Tensor& tensor) {
@@ -61,6 +67,14 @@ template <class T>
 at::Tensor to_tensor(const std::vector<T>& values) {
   at::Tensor tensor = at::empty({std::ssize(values)}, c10::CppTypeToScalarType<T>::value);
   std::ranges::copy(values, tensor.data_ptr<T>());
+  return tensor;
+}
+
+/// In fp32, with each element from a call of `next`.
+template <class Next>
+at::Tensor generated(at::IntArrayRef shape, Next next) {
+  at::Tensor tensor = at::empty(shape, at::kFloat);
+  for (float& value : elements<float>(tensor)) value = static_cast<float>(next());
   return tensor;
 }
 

@@ -90,6 +90,11 @@ std::string folded(std::string_view name) {
   return std::string(trimmed(text));
 }
 
+std::string extension_of(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return dot == std::string_view::npos ? "" : folded(name.substr(dot + 1));
+}
+
 std::string composed(std::string_view text) {
   return take(g_utf8_normalize(printable(text).c_str(), -1, G_NORMALIZE_NFC));
 }

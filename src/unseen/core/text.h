@@ -43,6 +43,8 @@ std::string listed(const Strings& names, size_t most = 8);
 
 /// The form in which names are compared: one letter case, one Unicode form, and `_` or `-` as a space.
 std::string folded(std::string_view name);
+/// What follows the last dot of a file's name, folded; empty without one.
+std::string extension_of(std::string_view name);
 /// With accented letters as one character each (NFC), or as a letter and its marks (NFD), as macOS names files.
 std::string composed(std::string_view text);
 std::string decomposed(std::string_view text);

@@ -7,6 +7,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace gram_parts {
 
 /// How far one layer's sums lie outside the range of the predicted class.
 at::Tensor deviation(const Rows& rows, const State& state, const std::string& layer) {
@@ -50,9 +51,11 @@ Scorer scorer(const State& state, const Lens& lens) {
   };
 }
 
+}  // namespace gram_parts
 }  // namespace
 
 Detector gram() {
+  using namespace gram_parts;
   return {"gram",
           "how far each layer's Gram matrices leave the predicted class's range",
           "arXiv:1912.12510",

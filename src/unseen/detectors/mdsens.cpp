@@ -9,6 +9,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace mdsens_parts {
 
 /// Gives [rows, layers]: each layer's distance, after a step of the pixels that lowers it.
 std::function<at::Tensor(const Rows&)> distances(const State& state, const Lens& lens) {
@@ -54,9 +55,11 @@ Scorer scorer(const State& state, const Lens& lens) {
   };
 }
 
+}  // namespace mdsens_parts
 }  // namespace
 
 Detector mdsens() {
+  using namespace mdsens_parts;
   return {"mdsens",
           "mds at every layer after a step of the pixels, joined by regression",
           "arXiv:1807.03888",

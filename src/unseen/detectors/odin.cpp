@@ -5,6 +5,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace odin_parts {
 
 Scorer scorer(const State& /*state*/, const Lens& lens) {
   return [&lens](const Rows& rows, const Settings& settings) {
@@ -31,9 +32,11 @@ std::vector<Parameter> parameters(const Sizes& /*sizes*/) {
   return {{"temperature", 1000, {1, 10, 100, 1000}, 1e-3}, {"epsilon", 0.0014, {0.0014, 0.0028}, 0, 1}};
 }
 
+}  // namespace odin_parts
 }  // namespace
 
 Detector odin() {
+  using namespace odin_parts;
   return {"odin",
           "msp at a high temperature, after a step that raises it",
           "arXiv:1706.02690",

@@ -4,6 +4,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace openmax_parts {
 
 constexpr size_t tail_size = 20;
 constexpr double shift = 10000;  // LibMR fits to the tail after moving its least value here.
@@ -49,9 +50,11 @@ std::vector<Parameter> parameters(const Sizes& sizes) {
   return {{"alpha", std::min(3.0, outputs), {}, 1, outputs, /*is_whole=*/true}};
 }
 
+}  // namespace openmax_parts
 }  // namespace
 
 State fit_tails(const Fitting& fitting, const Reader& rows, const std::function<at::Tensor(const Rows&)>& vectors_of) {
+  using namespace openmax_parts;
   const int64_t classes = std::ssize(fitting.classes);
   const auto correct = [&](const Rows& block) {
     const at::Tensor vectors = vectors_of(block);
@@ -80,6 +83,7 @@ State fit_tails(const Fitting& fitting, const Reader& rows, const std::function<
 }
 
 at::Tensor open_logits(const State& tails, const at::Tensor& vectors, int64_t ranks) {
+  using namespace openmax_parts;
   const at::Tensor z = vectors.slice(1, 0, tails.at("centres").size(0));
   const auto [top, classes] = z.topk(ranks, 1);
   const at::Tensor lost = top.clone();
@@ -96,6 +100,7 @@ at::Tensor open_logits(const State& tails, const at::Tensor& vectors, int64_t ra
 }
 
 Detector openmax() {
+  using namespace openmax_parts;
   return {"openmax",
           "the probability of an unknown class, from Weibull tails",
           "arXiv:1511.06233",

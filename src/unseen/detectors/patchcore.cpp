@@ -15,6 +15,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace patchcore_parts {
 
 constexpr int64_t projected_width = 128;
 constexpr int64_t original_width = 1024;
@@ -121,9 +122,11 @@ std::vector<Parameter> parameters(const Sizes& /*sizes*/) {
   return {{"coreset", 0.1, {}, 1e-6, 1}, {"original", 0, {}, 0, 1, /*is_whole=*/true}};
 }
 
+}  // namespace patchcore_parts
 }  // namespace
 
 Detector patchcore() {
+  using namespace patchcore_parts;
   return {"patchcore",
           "the distance from the worst patch to a coreset of normal ones",
           "arXiv:2106.08265",

@@ -7,6 +7,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace rankfeat_parts {
 
 /// Subtracts each image's leading singular component, in place. It comes from the smaller of the two Gram matrices.
 void remove_rank_one(const at::Tensor& output, Layout layout) {
@@ -32,9 +33,11 @@ Scorer scorer(const State& /*state*/, const Lens& lens) {
   };
 }
 
+}  // namespace rankfeat_parts
 }  // namespace
 
 Detector rankfeat() {
+  using namespace rankfeat_parts;
   return {"rankfeat",
           "energy without the leading singular component of the last two layers",
           "arXiv:2209.08590",

@@ -34,7 +34,7 @@ at::Tensor log_density(const at::Tensor& x, const State& state, const std::strin
 }
 
 template <bool WithFeatures>
-State fit(const Fitting& fitting) {
+State fit_sem(const Fitting& fitting) {
   const uint64_t seed = fitting.runtime.seed;
   const Rows rows = fitting.train.sample(sem::enough, seed);
   State state = sem::fit_style(rows.column(style_column(fitting.lens)), seed);
@@ -42,7 +42,7 @@ State fit(const Fitting& fitting) {
   return state;
 }
 
-Scorer scorer(const State& state, const Lens& lens) {
+Scorer sem_scorer(const State& state, const Lens& lens) {
   return [state, column = style_column(lens)](const Rows& rows, const Settings& settings) {
     return sem::scores(state, rows.column(column), rows.h, settings);
   };
@@ -80,15 +80,15 @@ std::vector<Detector> style_detectors() {
            "arXiv:2204.05306",
            {.style = true},
            sem::parameters,
-           fit<true>,
-           scorer},
+           fit_sem<true>,
+           sem_scorer},
           {"sem-style",
            "the density of the style alone: does appearance give the outliers away?",
            "arXiv:2204.05306",
            {.style = true},
            nullptr,
-           fit<false>,
-           scorer}};
+           fit_sem<false>,
+           sem_scorer}};
 }
 
 }  // namespace unseen::ood

@@ -6,6 +6,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace subspace_parts {
 
 /// -pinv(W) b, at which the head has no bias; or the mean, for a layer that no linear head reads.
 at::Tensor origin_of(const Fitting& fitting) {
@@ -63,9 +64,11 @@ std::vector<Parameter> parameters(const Sizes& sizes) {
            /*is_whole=*/true}};
 }
 
+}  // namespace subspace_parts
 }  // namespace
 
 std::vector<Detector> subspace_detectors() {
+  using namespace subspace_parts;
   return {{"vim",
            "the residual as a further logit, against the energy",
            "arXiv:2203.10807",

@@ -45,17 +45,6 @@ std::string raster_format(const fs::path& path, std::string_view bytes, const ch
               "save it as JPEG, PNG, WebP, TIFF or BMP");
 }
 
-/// Null on failure. `vips_image_new_from_buffer` would look for the loader again, which takes longer than a small
-/// image.
-VipsImage* open_with(const char* loader, std::string_view bytes) {
-  VipsBlob* blob = vips_blob_new(nullptr, bytes.data(), bytes.size());
-  VipsImage* image = nullptr;
-  const int status =
-      vips_call(loader, blob, &image, "access", VIPS_ACCESS_SEQUENTIAL, "fail_on", VIPS_FAIL_ON_ERROR, nullptr);
-  vips_area_unref(VIPS_AREA(blob));
-  return status == 0 ? image : nullptr;
-}
-
 /// Pillow's conversion, which uses no colour profile.
 at::Tensor cmyk_to_rgb(const at::Tensor& inks) {
   const at::Tensor paper = inks.narrow(2, 3, 1).bitwise_not().to(at::kInt);
@@ -96,8 +85,7 @@ void require_few_pixels(int64_t height, int64_t width, const std::string& where)
 bool has_image_extension(std::string_view name) {
   static const Strings extensions =
       split("jpg jpeg jpe jfif png webp tif tiff bmp gif ppm pgm pbm pnm heic heif avif jxl", ' ');
-  const size_t dot = name.rfind('.');
-  return dot != std::string_view::npos && contains(extensions, folded(name.substr(dot + 1)));
+  return contains(extensions, extension_of(name));
 }
 
 StoredImage read_image(const fs::path& path, bool upright) { return {path, read_file(path, largest_file), upright}; }
@@ -129,7 +117,10 @@ Image StoredImage::decode() const {
     if (!bitmap.defined()) throw damaged();
     return {bitmap};
   }
-  const Owned<VipsImage> file(open_with(loader, bytes), g_object_unref);
+  const Owned<VipsImage> file(
+      vips_image_new_from_buffer(bytes.data(), bytes.size(), "", "access", VIPS_ACCESS_SEQUENTIAL, "fail_on",
+                                 VIPS_FAIL_ON_ERROR, nullptr),
+      g_object_unref);
   if (!file) throw damaged();
   const int64_t height = file->Ysize;
   const int64_t width = file->Xsize;

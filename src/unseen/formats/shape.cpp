@@ -5,11 +5,6 @@
 namespace unseen {
 namespace {
 
-std::string format_of(std::string_view name) {
-  const size_t dot = name.rfind('.');
-  return dot == std::string_view::npos ? "" : folded(name.substr(dot + 1));
-}
-
 /// Further columns hold normals or colours.
 Shape read_point_array(const fs::path& path) {
   constexpr int64_t most_columns = 12;
@@ -28,14 +23,14 @@ Shape read_point_array(const fs::path& path) {
 
 bool has_shape_extension(std::string_view name) {
   static const Strings formats = {"off", "ply", "obj", "xyz", "npy"};
-  return contains(formats, format_of(name));
+  return contains(formats, extension_of(name));
 }
 
 Shape read_shape(const fs::path& path, const std::string& bytes) {
   if (!has_shape_extension(path.native()))
     throw Error(path, "it is not named as a point cloud or a mesh is", "give OFF, PLY, OBJ, XYZ or npy files");
   refuse_lfs_pointer(path, bytes);
-  const std::string format = format_of(path.native());
+  const std::string format = extension_of(path.native());
   Shape shape = bytes.empty()     ? Shape()
                 : format == "npy" ? read_point_array(path)
                 : format == "xyz" ? read_point_table(path)

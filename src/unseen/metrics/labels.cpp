@@ -10,7 +10,7 @@ int64_t renumber(Indices& values) {
   Indices distinct = values;
   std::ranges::sort(distinct);
   distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
-  for (int64_t& value : values) value = std::ranges::lower_bound(distinct, value) - distinct.begin();
+  values = places_in(distinct, std::move(values));
   return std::ssize(distinct);
 }
 

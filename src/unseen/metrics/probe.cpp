@@ -10,8 +10,8 @@
 namespace unseen {
 namespace {
 
-constexpr int most_iterations = 1000;
-constexpr double tolerance = 1e-4;  // On the largest entry of the gradient of the mean loss, as in scikit-learn.
+constexpr int most_probe_iterations = 1000;
+constexpr double flat_gradient = 1e-4;  // On the largest entry of the gradient of the mean loss, as in scikit-learn.
 
 /// Deep features are strongly correlated, which makes plain L-BFGS take hundreds of steps. The Hessian is close to
 /// curvature * covariance + penalty, and this inverts that along the leading axes of the covariance.
@@ -61,13 +61,13 @@ at::Tensor fit(const at::Tensor& design, const Indices& classes, int64_t class_c
   Lbfgs memory;
   at::Tensor step;
   at::Tensor last_gradient;
-  for (int iteration = 0; iteration < most_iterations; ++iteration) {
+  for (int iteration = 0; iteration < most_probe_iterations; ++iteration) {
     check_interrupt();
     const at::Tensor p = here.log_p.clamp_min(-40).exp_();  // Denormal numbers would slow the product severalfold.
     const double curvature = std::max(static_cast<double>(count) - inner(p, p), 0.0) / static_cast<double>(p.numel());
     p.scatter_(0, truth, -1.0, "add");
     const at::Tensor gradient = by_column.dot(p).div_(count).addcmul_(here.weights, penalties);
-    if (gradient.abs().max().item<double>() < tolerance) break;
+    if (gradient.abs().max().item<double>() < flat_gradient) break;
     if (step.defined()) memory.remember(step, gradient - last_gradient);
     last_gradient = gradient;
 

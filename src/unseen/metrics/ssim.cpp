@@ -1,3 +1,5 @@
+// In terms of p = x + y and m = x - y, SSIM needs only the sums of p, m and their squares over the window: four times
+// the covariance is var(p) - var(m), and twice the sum of the variances is var(p) + var(m).
 #include "unseen/metrics/ssim.h"
 
 namespace unseen {
@@ -5,42 +7,54 @@ namespace unseen {
 double ssim(const at::Tensor& a, const at::Tensor& b, int64_t window) {
   const int64_t channels = a.size(2);
   const int64_t line = a.size(1) * channels;
-  const int64_t places = line - (window - 1) * channels;
+  const int64_t reach = (window - 1) * channels;
   const auto count = static_cast<double>(window * window);
-  constexpr double mean_floor = 0.01 * 255 * 0.01 * 255;
-  constexpr double variance_floor = 0.03 * 255 * 0.03 * 255;
+  const double mean_floor = 2 * (0.01 * 255) * (0.01 * 255) * count * count;
+  const double variance_floor = 2 * (0.03 * 255) * (0.03 * 255) * count * (count - 1);
 
-  // Of x, y, x^2 + y^2 and xy. Whole numbers are exact, and a difference of running sums survives their overflow.
-  using Sums = std::array<uint32_t, 4>;
-  std::vector<Sums> columns(line);
-  std::vector<Sums> running(line + channels);
-  const auto add_row = [&](int64_t row, uint32_t sign) {
-    const uint8_t* xs = elements<uint8_t>(a).data() + row * line;
-    const uint8_t* ys = elements<uint8_t>(b).data() + row * line;
-    for (int64_t i = 0; i < line; ++i) {
-      const uint32_t x = xs[i];
-      const uint32_t y = ys[i];
-      const Sums terms = {x, y, x * x + y * y, x * y};
-      for (size_t k = 0; k < terms.size(); ++k) columns[i][k] += sign * terms[k];
-    }
+  // A line for each of the four. Whole numbers are exact, and a difference of running sums survives their overflow.
+  constexpr int64_t terms = 4;
+  std::vector<uint32_t> columns(terms * line);
+  std::vector<uint32_t> running(terms * line);
+  const std::vector<uint8_t> blank(line);
+  const auto row_of = [&](const at::Tensor& image, int64_t row) {
+    return row < 0 ? blank.data() : &elements<uint8_t>(image)[row * line];
   };
   double total = 0;
   for (int64_t row = 0; row < a.size(0); ++row) {
-    add_row(row, 1);
-    if (row + 1 < window) continue;
-    for (int64_t i = 0; i < line; ++i)
-      std::ranges::transform(running[i], columns[i], running[i + channels].begin(), std::plus());
-    for (int64_t i = 0; i < places; ++i) {
-      const auto mean = [&](size_t k) { return (running[i + window * channels][k] - running[i][k]) * (1 / count); };
-      const double squares = mean(0) * mean(0) + mean(1) * mean(1);
-      const double product = mean(0) * mean(1);
-      const double unbias = count / (count - 1);
-      total += (2 * product + mean_floor) * (2 * unbias * (mean(3) - product) + variance_floor) /
-               ((squares + mean_floor) * (unbias * (mean(2) - squares) + variance_floor));
+    const std::array entering = {row_of(a, row), row_of(b, row)};
+    const std::array leaving = {row_of(a, row - window), row_of(b, row - window)};
+#pragma omp simd
+    for (int64_t i = 0; i < line; ++i) {
+      const auto add = [&](int64_t term, int16_t next, int16_t last) {
+        const auto change = static_cast<int16_t>(next - last);
+        columns[term * line + i] += change;
+        columns[(term + 2) * line + i] += change * static_cast<int16_t>(next + last);
+      };
+      add(0, entering[0][i] + entering[1][i], leaving[0][i] + leaving[1][i]);
+      add(1, entering[0][i] - entering[1][i], leaving[0][i] - leaving[1][i]);
     }
-    add_row(row + 1 - window, -1);
+    if (row + 1 < window) continue;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      std::array<uint32_t, terms> sums{};
+      for (int64_t i = channel; i < line; i += channels) {
+        for (int64_t term = 0; term < terms; ++term) running[term * line + i] = sums[term] += columns[term * line + i];
+      }
+    }
+#pragma omp simd reduction(+ : total)
+    for (int64_t i = 0; i < line - reach; ++i) {
+      const auto sum = [&](int64_t term) -> double {
+        const int64_t first = term * line + i;
+        return static_cast<int32_t>(running[first + reach] - running[first] + columns[first]);
+      };
+      const double p = sum(0) * sum(0);
+      const double m = sum(1) * sum(1);
+      const double p_spread = count * sum(2) - p + variance_floor;
+      const double m_spread = count * sum(3) - m;
+      total += (p - m + mean_floor) * (p_spread - m_spread) / ((p + m + mean_floor) * (p_spread + m_spread));
+    }
   }
-  return total / static_cast<double>(places * (a.size(0) - window + 1));
+  return total / static_cast<double>((line - reach) * (a.size(0) - window + 1));
 }
 
 }  // namespace unseen

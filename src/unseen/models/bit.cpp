@@ -8,6 +8,7 @@
 
 namespace unseen {
 namespace {
+namespace bit_parts {
 
 using Step = Stages::Step;
 
@@ -125,9 +126,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   return net.finish(chained({parts.norm(weights / "norm", width), mean_of_map}), "after the final norm", input);
 }
 
+}  // namespace bit_parts
 }  // namespace
 
 Architecture bit() {
+  using namespace bit_parts;
   return {
       "transformers",      {"bit"}, "BiT", "Bit", "google/bit-50", load, {.head = "classifier.1", .final_norm = "norm"},
       cut_residual_network};

@@ -6,6 +6,7 @@
 
 namespace unseen {
 namespace {
+namespace convnext_parts {
 
 using ops::as_grid;
 using ops::as_map;
@@ -62,9 +63,11 @@ bool cut(ParsedJson& config, CutPoint point) {
   return keep_stages(config, point.layer, point.block, {"depths", "hidden_sizes"}, "num_stages");
 }
 
+}  // namespace convnext_parts
 }  // namespace
 
 Architecture convnext() {
+  using namespace convnext_parts;
   return {"transformers", {"convnext", "convnextv2"},  "ConvNeXt", "ConvNext", "facebook/convnextv2-tiny-1k-224",
           load,           {.final_norm = "layernorm"}, cut};
 }

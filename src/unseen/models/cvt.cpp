@@ -12,6 +12,7 @@
 
 namespace unseen {
 namespace {
+namespace cvt_parts {
 
 constexpr double epsilon = 1e-5;  // transformers ignores the config's.
 
@@ -118,9 +119,11 @@ bool cut(ParsedJson& config, CutPoint point) {
          keep_stages(config, point.layer + 1, point.block, {"depth", "embed_dim", "cls_token"});
 }
 
+}  // namespace cvt_parts
 }  // namespace
 
 Architecture cvt() {
+  using namespace cvt_parts;
   return {"transformers",
           {"cvt"},
           "CvT",

@@ -5,6 +5,7 @@
 
 namespace unseen {
 namespace {
+namespace dinov2_parts {
 
 std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
   rename_attention(weights, "attention");
@@ -43,9 +44,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   });
 }
 
+}  // namespace dinov2_parts
 }  // namespace
 
 Architecture dinov2() {
+  using namespace dinov2_parts;
   return {"transformers", {"dinov2", "dinov2_with_registers"}, "DINOv2",       "Bit", "facebook/dinov2-small",
           load,           {.final_norm = "layernorm"},         cut_transformer};
 }

@@ -9,6 +9,7 @@
 
 namespace unseen {
 namespace {
+namespace hrnet_parts {
 
 constexpr ops::Activation relu = ops::Activation::relu;
 using Maps = std::vector<at::Tensor>;
@@ -194,9 +195,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
       std::move(stages));
 }
 
+}  // namespace hrnet_parts
 }  // namespace
 
 Architecture timm_hrnet() {
+  using namespace hrnet_parts;
   return {.library = "timm",
           .types = keys_of(shapes()),
           .title = "HRNet",

@@ -38,7 +38,7 @@ void ModelOptions::describe(Fields& fields) {
            "224 resizes to 224 x 224; 256,224 resizes the shorter side, then crops; or the points of a cloud")
       .shown_as("N[,N]");
   fields.add("mean", &mean, "Subtracted from pixels that run from 0 to 1").shown_as("r,g,b");
-  fields.add("std", &deviation, "Which are then divided by this").shown_as("r,g,b");
+  fields.add("std", &deviation, "What pixels are divided by, after --mean is subtracted").shown_as("r,g,b");
   fields.add("filter", &filter, "For resizing; auto is the checkpoint's, or else bilinear")
       .one_of({"auto", "bilinear", "bicubic"});
   fields.add("graph_k", &graph_k, "The neighbours of each point in DGCNN or RPC; by default the checkpoint's")

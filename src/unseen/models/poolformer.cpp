@@ -6,6 +6,7 @@
 
 namespace unseen {
 namespace {
+namespace poolformer_parts {
 
 Stages::Step load_block(const Config& config, const Weights& w, int64_t width, double drop_rate) {
   const int64_t hidden = scaled(width, config.get("mlp_ratio", 4.0));
@@ -58,9 +59,11 @@ bool cut(ParsedJson& config, CutPoint point) {
   return keep_stages(config, point.layer + 1, point.block, {"depths", "hidden_sizes"}, "num_encoder_blocks");
 }
 
+}  // namespace poolformer_parts
 }  // namespace
 
 Architecture poolformer() {
+  using namespace poolformer_parts;
   return {"transformers",
           {"poolformer"},
           "PoolFormer",

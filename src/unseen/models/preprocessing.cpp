@@ -18,7 +18,7 @@ struct Normalisation {
 
 constexpr Normalisation halves = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
 constexpr Normalisation imagenet = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
-constexpr Normalisation clip = {{0.48145466, 0.4578275, 0.40821073}, {0.26862954, 0.26130258, 0.27577711}};
+constexpr Normalisation clip_colours = {{0.48145466, 0.4578275, 0.40821073}, {0.26862954, 0.26130258, 0.27577711}};
 
 constexpr int pillow_bilinear = 2;
 constexpr int pillow_bicubic = 3;
@@ -41,8 +41,8 @@ const std::map<std::string, Processor>& processors() {
       {"DeiT", {Sizing::square, 256, true, pillow_bicubic, halves}},
       {"Pvt", {Sizing::square, 224, false, pillow_bicubic, imagenet}},
       {"PoolFormer", {Sizing::always_by_crop_share, 224, true, pillow_bicubic, imagenet}},
-      {"Bit", {Sizing::shorter_side, 224, true, pillow_bicubic, clip}},
-      {"CLIP", {Sizing::shorter_side, 224, true, pillow_bicubic, clip}},
+      {"Bit", {Sizing::shorter_side, 224, true, pillow_bicubic, clip_colours}},
+      {"CLIP", {Sizing::shorter_side, 224, true, pillow_bicubic, clip_colours}},
       {"ConvNext", {Sizing::by_crop_share, 384, false, pillow_bicubic, halves}}};
   return known;
 }
@@ -164,7 +164,7 @@ Recipe open_clip_recipe(const Config& config) {
   } else {
     throw settings.unsupported("resize_mode", "use 'squash', or 'shortest' with a square input");
   }
-  read_normalisation(settings, "", clip, recipe);
+  read_normalisation(settings, "", clip_colours, recipe);
   return checked(settings, recipe);
 }
 

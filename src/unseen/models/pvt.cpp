@@ -11,6 +11,7 @@
 
 namespace unseen {
 namespace {
+namespace pvt_parts {
 
 struct StageShape {
   int64_t width = 0;
@@ -103,9 +104,11 @@ bool cut(ParsedJson& config, CutPoint point) {
   return blocks > 0 && blocks <= depths.back();
 }
 
+}  // namespace pvt_parts
 }  // namespace
 
 Architecture pvt() {
+  using namespace pvt_parts;
   return {
       "transformers", {"pvt"}, "PVT", "Pvt", "Zetatech/pvt-tiny-224", load, {.final_norm = "encoder.layer_norm"}, cut};
 }

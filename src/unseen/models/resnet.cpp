@@ -7,6 +7,7 @@
 
 namespace unseen {
 namespace {
+namespace resnet_parts {
 
 constexpr ResNetKeys transformers_keys = {{"embedder.embedder.convolution", "embedder.embedder.normalization"},
                                           {"shortcut.convolution", "shortcut.normalization"},
@@ -67,14 +68,17 @@ std::unique_ptr<Backbone> load_timm(const Config& config, const Weights& weights
   return build(weights, timm_keys, timm_shapes().at(config.text("architecture")), input);
 }
 
+}  // namespace resnet_parts
 }  // namespace
 
 Architecture resnet() {
+  using namespace resnet_parts;
   return {"transformers",           {"resnet"},          "ResNet", "ConvNext", "microsoft/resnet-50", load,
           {.head = "classifier.1"}, cut_residual_network};
 }
 
 Architecture timm_resnet() {
+  using namespace resnet_parts;
   return {"timm", keys_of(timm_shapes()), "ResNet", "", "timm/resnet18.a1_in1k", load_timm, {.head = "fc"}};
 }
 

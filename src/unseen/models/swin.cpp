@@ -11,6 +11,7 @@
 
 namespace unseen {
 namespace {
+namespace swin_parts {
 
 using ops::kernels::rounded_up;
 
@@ -153,9 +154,11 @@ bool cut(ParsedJson& config, CutPoint point) {
   return point.layer > 0;
 }
 
+}  // namespace swin_parts
 }  // namespace
 
 Architecture swin() {
+  using namespace swin_parts;
   return {"transformers",
           {"swin"},
           "Swin",

@@ -3,6 +3,7 @@
 
 namespace unseen {
 namespace {
+namespace timm_vit_parts {
 
 struct Variant {
   int64_t width = 0;
@@ -76,9 +77,11 @@ bool cut(ParsedJson& config, CutPoint point) {
   return point.layer > 0;
 }
 
+}  // namespace timm_vit_parts
 }  // namespace
 
 Architecture timm_vit() {
+  using namespace timm_vit_parts;
   return {"timm",
           keys_of(variants()),
           "ViT",

@@ -7,6 +7,7 @@
 
 namespace unseen {
 namespace {
+namespace vgg_parts {
 
 using ops::Activation;
 
@@ -63,9 +64,11 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   return net.finish(mean_of_map, "after the two wide layers", input);
 }
 
+}  // namespace vgg_parts
 }  // namespace
 
 Architecture timm_vgg() {
+  using namespace vgg_parts;
   Strings types;
   for (const std::string& type : keys_of(depths())) types.insert(types.end(), {type, type + "_bn"});
   return {"timm", types, "VGG", "", "timm/vgg16.tv_in1k", load, {.head = "head.fc"}};

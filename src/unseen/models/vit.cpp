@@ -6,6 +6,7 @@
 
 namespace unseen {
 namespace {
+namespace vit_parts {
 
 std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
   weights.rename(R"(^layers\.)", "encoder.layer.");
@@ -35,14 +36,17 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
   });
 }
 
+}  // namespace vit_parts
 }  // namespace
 
 Architecture vit() {
+  using namespace vit_parts;
   return {"transformers", {"vit"}, "ViT", "ViT", "google/vit-base-patch16-224", load, {.final_norm = "layernorm"},
           cut_transformer};
 }
 
 Architecture deit() {
+  using namespace vit_parts;
   return {"transformers",
           {"deit"},
           "DeiT",

@@ -14,11 +14,9 @@ namespace {
 
 /// A matrix is uniform within `reach`.
 at::Tensor fresh_tensor(at::IntArrayRef shape, const std::string& name, double reach, uint64_t seed) {
-  at::Tensor tensor = at::empty(shape, at::kFloat);
-  if (shape.size() == 1) return tensor.fill_(name == "bias" || name == "running_mean" ? 0 : 1);
+  if (shape.size() == 1) return at::empty(shape, at::kFloat).fill_(name == "bias" || name == "running_mean" ? 0 : 1);
   Random random(seed, "weights");
-  for (float& value : elements<float>(tensor)) value = static_cast<float>(reach * (2 * random.uniform() - 1));
-  return tensor;
+  return generated(shape, [&] { return reach * (2 * random.uniform() - 1); });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 namespace unseen {
 namespace {
 
-constexpr size_t most_rows = 70;
+constexpr size_t most_printed_rows = 70;
 constexpr size_t widest_cell = 90;
 
 std::string cell_text(const Cell& cell, Style style) {
@@ -28,7 +28,7 @@ class Page {
   std::string table(const Table& table) const {
     std::vector<std::vector<Cell>> rows(1);
     for (const Column& column : table.columns) rows[0].push_back({column.title});
-    const size_t shown = std::min(table.rows.size(), most_rows);
+    const size_t shown = std::min(table.rows.size(), most_printed_rows);
     rows.insert(rows.end(), table.rows.begin(), table.rows.begin() + static_cast<ptrdiff_t>(shown));
     if (!table.baseline.empty()) rows.push_back(table.baseline);
 

@@ -23,15 +23,15 @@ inline NamedTensors changing(const NamedTensors& tensors) {
   return some;
 }
 
+/// Standard normal numbers.
+inline at::Tensor normal(at::IntArrayRef shape, Random& random) {
+  return generated(shape, [&] { return random.normal(); });
+}
+
 /// A linear layer as PyTorch starts one: uniform, within one over the root of its inputs.
 inline ops::Affine new_layer(int64_t inputs, int64_t outputs, Random& random, c10::Device device) {
-  const auto drawn = [&](at::IntArrayRef shape) {
-    const at::Tensor tensor = at::empty(shape, at::kFloat);
-    for (float& value : elements<float>(tensor))
-      value = static_cast<float>((2 * random.uniform() - 1) / std::sqrt(inputs));
-    return trainable(tensor, device);
-  };
-  return {drawn({outputs, inputs}), drawn({outputs})};
+  const auto next = [&] { return (2 * random.uniform() - 1) / std::sqrt(inputs); };
+  return {trainable(generated({outputs, inputs}, next), device), trainable(generated({outputs}, next), device)};
 }
 
 }  // namespace unseen

@@ -91,6 +91,8 @@ Analyses::Analyses(const AuditOptions& asked, Context context)
                         : shift::is_imagenet9(pools.data->catalog())
                             ? "these classes are groups of ImageNet's"
                             : shift::why_no_head(model(dossier).info(), pools.data->catalog());
+    if (options.head == "model" && !dossier.why_probe.empty())
+      throw Error(name, dossier.why_probe, "leave out --head model, and a probe is fitted");
   }
 }
 

@@ -71,10 +71,10 @@ void AuditOptions::describe(Fields& fields) {
            "The most images for each part: test, train, layers, shifted, compared, corrupted; and severities")
       .shown_as("NAME=N");
   fields.add("head", &head, "What classifies; auto is a probe if the model has no head for these classes")
-      .one_of({"auto", "probe"});
+      .one_of({"auto", "model", "probe"});
   inputs.describe(fields);
   fields.at("model").shown_as("MODELS").help += "; or several, with commas, to compare them";
-  fields.at("split").help = "The splits to test on; by default test, else val, else train";
+  fields.at("split").help = "Splits to test on; by default test, else val, else train";
 }
 
 Strings AuditOptions::models() const {

@@ -16,11 +16,11 @@ struct Record {
   at::Tensor pixels;  ///< Of each part.
 };
 
-std::vector<Record> read_all(const FrameSet& frames, const Runtime& runtime) {
+std::vector<Record> read_all(const FrameSet& frames, Kinds kinds, const Runtime& runtime) {
   std::vector<Record> records(frames.entries.size());
   Progress progress(runtime.progress, {.task = "Checking the frames", .unit = "frame", .total = std::ssize(records)});
   runtime.for_each(std::ssize(records), [&](int64_t row) {
-    const Frame frame = frames.entries[row].read();
+    const Frame frame = frames.entries[row].read(kinds);
     Record& record = records[row];
     for (const Kind kind : {rgb, depth, keypoints, mask}) {
       record.has[kind] = frame[kind].defined() && (kind != depth || frame[depth].any().item<bool>());
@@ -94,7 +94,7 @@ void choose_test(Plan& plan, const std::string& source) {
 void choose_labelled(Plan& plan, const Indices& train, Kind source, const MultimodalOptions& options, uint64_t seed) {
   Indices& labelled = plan.labelled = plan.with(plan.with(train, source), mask);
   for (const Kind image : images) {
-    if (source == (image == rgb ? depth : rgb) || !plan.with(labelled, image).empty()) continue;
+    if (source == other_image(image) || !plan.with(labelled, image).empty()) continue;
     throw Error(options.data, sformat("none of its training frames has both a mask and {}", kind_names[image]),
                 "give some that have, or choose another --protocol");
   }
@@ -106,8 +106,7 @@ void choose_labelled(Plan& plan, const Indices& train, Kind source, const Multim
       labelled.resize((labelled.size() + 1) / 2);
       plan.frames.notes.emplace_back(
           "Half of the training masks are not used, since only frames without labels link rgb to depth, and there are "
-          "too few. --unlabelled "
-          "gives such frames.");
+          "too few. --unlabelled gives such frames.");
     }
     if (paired(train) == paired(labelled))
       throw Error(options.data, "too few of its training frames have both rgb and depth to link the two",
@@ -122,7 +121,7 @@ void choose_labelled(Plan& plan, const Indices& train, Kind source, const Multim
 Plan::Plan(const MultimodalOptions& options, const Runtime& runtime)
     : frames(open_frames(options.data, options.frames)),
       tested(options.protocol.ends_with("rgb") || options.modality == "rgb" ? rgb : depth) {
-  const std::vector<Record> records = read_all(frames, runtime);
+  const std::vector<Record> records = read_all(frames, Kinds().set().set(mask, options.scores()), runtime);
   for (size_t row = 0; row < records.size(); ++row) {
     has.push_back(records[row].has);
     digest = sha256(digest + records[row].whole + frames.entries[row].split);
@@ -130,8 +129,9 @@ Plan::Plan(const MultimodalOptions& options, const Runtime& runtime)
   if (options.scores()) choose_test(*this, options.data);
   const Indices rows = training_rows(*this, records);
   if (options.scores()) {
-    const Kind other = tested == rgb ? depth : rgb;
-    const Kind source = options.protocol.starts_with("only") ? mask : options.transfers() ? tested : other;
+    const Kind source = options.protocol.starts_with("only") ? mask
+                        : options.transfers()                ? tested
+                                                             : other_image(tested);
     choose_labelled(*this, rows, source, options, runtime.seed);
     test = with(with(test, mask), tested);
     at::Tensor pixels = at::empty({std::ssize(frames.parts)}, at::kDouble).zero_();
@@ -157,12 +157,6 @@ Indices Plan::with(const Indices& rows, Kind kind) const {
   return some;
 }
 
-Frame Plan::read(int64_t row, Kinds kinds) const {
-  Frame frame = frames.entries[row].read();
-  for (size_t kind = 0; kind < frame.size(); ++kind) {
-    if (!kinds[kind] || !has[row][kind]) frame[kind] = at::Tensor();
-  }
-  return frame;
-}
+Frame Plan::read(int64_t row, Kinds kinds) const { return frames.entries[row].read(kinds & has[row]); }
 
 }  // namespace unseen::multimodal

@@ -1,14 +1,9 @@
 #pragma once
 
-#include <bitset>
-#include <optional>
-
 #include "unseen/commands/multimodal/options.h"
 #include "unseen/core/runtime.h"
 
 namespace unseen::multimodal {
-
-using Kinds = std::bitset<kind_names.size()>;
 
 /// Whether some frames are too few among all to fill half of every batch.
 inline bool is_sliver(int64_t some, int64_t all) { return 12 * some < all; }

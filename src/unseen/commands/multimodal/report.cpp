@@ -1,8 +1,8 @@
 #include "unseen/commands/multimodal/report.h"
 
+#include "unseen/commands/run_scores.h"
 #include "unseen/core/format.h"
 #include "unseen/data/depth.h"
-#include "unseen/metrics/runs.h"
 #include "unseen/metrics/segmentation.h"
 #include "unseen/train/objectives/multimodal/objective.h"
 
@@ -22,10 +22,7 @@ struct Scores {
 
   template <class Figure>
   Cell cell(Figure figure) const {
-    const std::vector<double> values = by_seed(figure);
-    Cell mean = {or_null(std::reduce(values.begin(), values.end()) / std::ssize(values))};
-    if (runs.size() > 1 && !mean.value.is_null()) mean.deviation = population_deviation(values);
-    return mean;
+    return over_seeds(by_seed(figure));
   }
 
   std::vector<Cell> cells() const {
@@ -115,14 +112,14 @@ std::string setting_of(const MultimodalOptions& options, const Plan& plan) {
   if (options.transfers())
     return sformat("Fine-tuned on {} of {}", counted(std::ssize(plan.labelled), "labelled frame"), tested);
   if (options.protocol.starts_with("only")) return sformat("Trained on both images and given only {}", tested);
-  return sformat("With labels for {} alone and tested on {}", kind_names[plan.tested == rgb ? depth : rgb], tested);
+  return sformat("With labels for {} alone and tested on {}", kind_names[other_image(plan.tested)], tested);
 }
 
 }  // namespace
 
 void report_scores(const MultimodalOptions& options, const Plan& plan, const std::vector<Outcome>& outcomes,
                    Result& result) {
-  const Kind other = plan.tested == rgb ? depth : rgb;
+  const Kind other = other_image(plan.tested);
   Table table = {.id = "objectives",
                  .caption = options.seeds > 1 ? "Mean and deviation over seeds." : "",
                  .reach = Reach::everywhere,

@@ -70,14 +70,17 @@ void OodOptions::describe(Fields& fields) {
       .shown_as("FILE|auto");
   tutor.describe(fields);
   threshold.describe(fields);
-  fields.add("head", &head, "auto is the model's outputs for these classes, or else a probe; whole is all its outputs")
+  fields
+      .add("head", &head,
+           "What classifies; auto is a probe if the model has no head for these classes, and whole keeps all its "
+           "outputs")
       .one_of({"auto", "model", "whole", "probe"});
   fields.add("layer", &layer, "What the detectors that need no head read; by default the embedding");
-  fields.add("no_depth", &no_depth, "Do not also try those at every other layer");
+  fields.add("no_depth", &no_depth, "Do not also try the detectors that need no head at every other layer");
   pooling.describe(fields);
   inputs.describe(fields, /*required=*/false);
   fields.at("model").help += "; without it, every set is a file of features";
-  fields.at("split").help = "The splits of --train to fit to; by default train";
+  fields.at("split").help = "Splits of --train to fit to; by default train";
   fields.at("per_class").help = "Use at most this many images of each class, in every set";
 }
 

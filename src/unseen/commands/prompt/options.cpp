@@ -5,7 +5,10 @@ namespace unseen::prompt {
 void LearningOptions::describe(Fields& fields) {
   fields.add("context", &context, "Learn this many tokens from a random start; coop's default under few-shot is 16")
       .between(0, 1000);
-  fields.add("init", &init, "Start from this phrase instead; elsewhere the default is 'a photo of a'").shown_as("TEXT");
+  fields
+      .add("init", &init,
+           "Start from this phrase, not from --context; by default 'a photo of a', but for coop under few-shot")
+      .shown_as("TEXT");
   fields.add("position", &position, "Where coop puts the class's name in the context")
       .one_of({"end", "middle", "front"});
   fields.add("class_specific", &class_specific, "Have coop learn a context for each class");
@@ -23,7 +26,7 @@ void PromptOptions::describe(Fields& fields) {
       .one_of({"zero-shot", "probe", "coop", "cocoop"});
   fields.add("protocol", &protocol, "What is learned on, and what is tested on")
       .one_of({"few-shot", "base-to-new", "cross-dataset", "domain-generalization"});
-  fields.add("target", &targets, "The sets that the last two protocols test on").shown_as("NAME=DATA");
+  fields.add("target", &targets, "The sets that cross-dataset and domain-generalization test on").shown_as("NAME=DATA");
   fields.add("shots", &shots, "Training images of each class").between(1, 1'000'000);
   fields.add("seeds", &seeds, "Runs of each method, from --seed upwards, each with shots of its own").between(1, 100);
   fields.add("load", &load, "Test these prompts, ours or a checkpoint of the authors' code, and train none")
@@ -31,7 +34,7 @@ void PromptOptions::describe(Fields& fields) {
   learning.describe(fields);
   inputs.describe(fields);
   fields.at("model").help = "CLIP's Hugging Face id or folder";
-  fields.at("split").help = "The split to test on; by default test, else val, else half of the images";
+  fields.at("split").help = "Splits to test on; by default test, else val, else half of the images";
   fields.at("per_class").help = "Test on at most this many images of each class, drawn with the seed";
   fields.at("out").help = "Folder for the prompts and the report; runs that were stopped there resume";
 }

@@ -10,7 +10,7 @@ namespace unseen::shift {
 namespace {
 
 /// One image of a set, and the output to explain.
-struct View {
+struct Glimpse {
   std::string set;
   SharedData data;
   std::string name;
@@ -18,7 +18,7 @@ struct View {
 };
 
 struct Card {
-  std::vector<View> views;
+  std::vector<Glimpse> views;
   std::string title;
   Strings lines;
 };
@@ -49,13 +49,13 @@ std::vector<Card> cards_of(const Outcomes& outcomes, const Judge& judge) {
 }
 
 /// What the network is given: [1, 3, height, width]. Undefined if the image has gone since the pass.
-at::Tensor input_of(const View& view, const Recipe& recipe) {
+at::Tensor input_of(const Glimpse& view, const Recipe& recipe) {
   Batch batch = load_batch(*view.data, std::array{view.data->catalog().row_of(view.name)}, recipe,
                            /*strict=*/false);
   return batch.tensors["image"];
 }
 
-at::Tensor picture_of(const View& view, const at::Tensor& input, const Recipe& recipe) {
+at::Tensor picture_of(const Glimpse& view, const at::Tensor& input, const Recipe& recipe) {
   constexpr int64_t side = 192;
   if (!input.defined() || view.data->catalog().inputs) return thumbnails(*view.data, {view.name}, side, {})[0];
   if (recipe.takes_clouds()) return recipe.picture_of(input[0]);
@@ -72,7 +72,7 @@ std::vector<Block> mistake_blocks(const std::vector<Card>& cards, const Model& m
   Progress progress(runtime.progress, {.task = "Drawing the mistakes", .unit = "image", .total = std::ssize(cards)});
   runtime.for_each(std::ssize(cards), [&](int64_t i) {
     std::vector<at::Tensor> columns;
-    for (const View& view : cards[i].views) {
+    for (const Glimpse& view : cards[i].views) {
       const at::Tensor input = input_of(view, recipe);
       const at::Tensor picture = picture_of(view, input, recipe);
       if (native == nullptr) {

@@ -213,9 +213,11 @@ FrameSet figures() {
   for (int64_t number = 0; number < training_figures + test_figures; ++number) {
     const std::string name = sformat("figure-{:04}", number);
     const bool trains = number < training_figures;
-    set.entries.push_back({name, trains ? "train" : "test", [name, has_mask = !trains || number % 2 == 0] {
+    set.entries.push_back({name, trains ? "train" : "test", [name, has_mask = !trains || number % 2 == 0](Kinds kinds) {
                              Frame frame = draw_figure(name);
-                             if (!has_mask) frame[mask] = at::Tensor();
+                             for (const Kind kind : {rgb, depth, keypoints, mask}) {
+                               if (!kinds[kind] || (kind == mask && !has_mask)) frame[kind] = at::Tensor();
+                             }
                              return frame;
                            }});
   }

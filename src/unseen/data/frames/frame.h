@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "unseen/core/random.h"
 #include "unseen/data/frames/keypoints.h"
 #include "unseen/data/recipe.h"
@@ -11,6 +13,9 @@ enum Kind : uint8_t { rgb, depth, keypoints, mask };
 inline constexpr std::array kind_names = {"rgb", "depth", "keypoints", "mask"};
 inline constexpr std::array images = {rgb, depth};
 inline constexpr std::array modalities = {rgb, depth, keypoints};
+using Kinds = std::bitset<kind_names.size()>;
+
+constexpr Kind other_image(Kind image) { return image == rgb ? depth : rgb; }
 
 /// In a mask, a pixel that neither the loss nor a score counts.
 constexpr uint8_t ignored = 255;

@@ -36,17 +36,18 @@ at::Tensor read_parts(const fs::path& path, const Numbering& numbering) {
   return known;
 }
 
-Frame read_frame(const Paths& paths, const Numbering& numbering) {
+Frame read_frame(const Paths& paths, Kinds kinds, const Numbering& numbering) {
+  const auto is_read = [&](Kind kind) { return kinds[kind] && !paths[kind].empty(); };
   const fs::path& first = paths[paths[rgb].empty() ? depth : rgb];
   Frame frame;
-  if (!paths[rgb].empty()) frame[rgb] = read_image(paths[rgb], /*upright=*/false).decode().pixels;
-  if (!paths[depth].empty()) {
+  if (is_read(rgb)) frame[rgb] = read_image(paths[rgb], /*upright=*/false).decode().pixels;
+  if (is_read(depth)) {
     frame[depth] = read_image(paths[depth], /*upright=*/false).decode().depth;
     if (!frame[depth].defined())
       throw Error(paths[depth], "its depth is in 8 bits, or in colour", "save it as a 16-bit grey PNG of millimetres");
   }
-  if (!paths[keypoints].empty()) frame[keypoints] = read_keypoints(paths[keypoints], first);
-  if (!paths[mask].empty()) frame[mask] = read_parts(paths[mask], numbering);
+  if (is_read(keypoints)) frame[keypoints] = read_keypoints(paths[keypoints], first);
+  if (is_read(mask)) frame[mask] = read_parts(paths[mask], numbering);
   const Size size = size_of(frame);
   if (std::max(size.height, size.width) > 2 * largest_input_side)
     throw Error(first, sformat("a side is over {} pixels long", with_commas(2 * largest_input_side)),
@@ -63,7 +64,8 @@ Frame read_frame(const Paths& paths, const Numbering& numbering) {
 
 void add_frame(const std::string& name, const std::string& split, const Paths& paths,
                const std::shared_ptr<const Numbering>& numbering, FrameSet& set) {
-  set.entries.push_back({name, split, [paths, numbering] { return read_frame(paths, *numbering); }});
+  set.entries.push_back(
+      {name, split, [paths, numbering](Kinds kinds) { return read_frame(paths, kinds, *numbering); }});
 }
 
 /// Without a numbering, the frames are for training and their masks are not read.
@@ -167,9 +169,8 @@ FrameSet open_ntu(const fs::path& root, const FrameOptions& options) {
 const Strings& body_parts() {
   static const Strings parts = split(
       "background,right hip,right knee,right foot,left hip,left knee,left foot,left shoulder,left elbow,left hand,"
-      "right shoulder,right elbow,right hand,crotch,right thigh,right calf,left thigh,left calf,lower spine,upper "
-      "spine,"
-      "head,left arm,left forearm,right arm,right forearm",
+      "right shoulder,right elbow,right hand,crotch,right thigh,right calf,left thigh,left calf,lower spine,"
+      "upper spine,head,left arm,left forearm,right arm,right forearm",
       ',');
   return parts;
 }
@@ -178,7 +179,7 @@ void FrameOptions::describe(Fields& fields) {
   fields.add("unlabelled", &unlabelled, "A list of further frames to train on, whose masks are not read")
       .shown_as("FILE");
   fields.add("parts", &parts, "What the numbers 0, 1, 2, ... in a list's masks stand for; by default NTU's 25 parts");
-  fields.add("root", &root, "The folder that a list's paths start from; by default its own").shown_as("DIR");
+  fields.add("root", &root, "Folder that a list's paths start from; by default the list's own").shown_as("DIR");
   fields.add("skeletons", &skeletons, "For NTURGBD-Parsing-4K, the folder of NTU's .skeleton files").shown_as("DIR");
 }
 

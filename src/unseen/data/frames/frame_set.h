@@ -12,8 +12,9 @@ struct FrameSet {
   struct Entry {
     std::string name;
     std::string split;  ///< "train", "val", "test", or empty.
-    /// Throws, naming the file, for any fault. May be called from several threads at once.
-    std::function<Frame()> read;
+    /// Gives what it has of those kinds, which must include one of its images. Throws, naming the file, for any fault.
+    /// May be called from several threads at once.
+    std::function<Frame(Kinds)> read;
   };
 
   std::vector<Entry> entries;

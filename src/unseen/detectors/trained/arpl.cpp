@@ -4,6 +4,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace arpl_parts {
 
 /// With these points the logits start out ranking the classes as the course's head does.
 State start(const Course& course, Random& /*random*/) {
@@ -31,9 +32,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("weight", 0.1)}; }
 
+}  // namespace arpl_parts
 }  // namespace
 
 Detector arpl() {
+  using namespace arpl_parts;
   static const Training training = {start, loss};
   return {.name = "arpl",
           .summary = "the largest distance from a reciprocal point",

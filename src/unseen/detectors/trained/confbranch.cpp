@@ -8,6 +8,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace confbranch_parts {
 
 State start(const Course& course, Random& random) {
   State state = with_head(course, random);
@@ -44,9 +45,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("budget", 0.3, 1e-3)}; }
 
+}  // namespace confbranch_parts
 }  // namespace
 
 Detector confbranch() {
+  using namespace confbranch_parts;
   static const Training training = {.start = start, .loss = loss, .draw = draw, .is_separable = false};
   return {.name = "confbranch",
           .summary = "a confidence that the network learns to give",

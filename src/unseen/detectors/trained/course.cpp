@@ -13,7 +13,7 @@ Course::Course(const Material& material, Lens untrained, bool keeps_head, Runtim
   const std::set<int64_t> present(train.labels.begin(), train.labels.end());
   outputs.assign(present.begin(), present.end());
   classes = gathered(material.classes, outputs);
-  for (int64_t& label : train.labels) label = std::ranges::lower_bound(outputs, label) - outputs.begin();
+  train.labels = places_in(outputs, train.labels);
 
   sample = sample_of(train, this->runtime.seed);
   const std::vector<PooledLayer> layers = pooled_layers(lens.model->info(), {});

@@ -8,6 +8,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace crosr_parts {
 
 constexpr int64_t code_width = 32;
 
@@ -67,9 +68,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return -open_logits(state, vectors, std::min<int64_t>(10, classes)).softmax(1).slice(1, 1).amax(1);
 }
 
+}  // namespace crosr_parts
 }  // namespace
 
 Detector crosr() {
+  using namespace crosr_parts;
   static const Training training = {.start = start, .loss = loss, .is_separable = false};
   return {.name = "crosr",
           .summary = "openmax on the logits, and on codes that restore the image",

@@ -9,6 +9,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace csi_parts {
 
 constexpr int64_t turns = 4;
 
@@ -68,9 +69,11 @@ void prefer(TrainOptions& options) {
   options.batch_size = 8;  // Each image is run eight times.
 }
 
+}  // namespace csi_parts
 }  // namespace
 
 Detector csi() {
+  using namespace csi_parts;
   static const Training training = {
       .start = start, .loss = loss, .prefer = prefer, .second = Training::Second::view, .is_separable = false};
   return {.name = "csi",

@@ -11,6 +11,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace cutpaste_parts {
 
 State start(const Course& course, Random& random) {
   State state;
@@ -87,9 +88,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return (unit_rows(embed(lens, rows.pixels)) - state.at("mean")).mm(state.at("whitening").t()).norm(2, 1);
 }
 
+}  // namespace cutpaste_parts
 }  // namespace
 
 Detector cutpaste() {
+  using namespace cutpaste_parts;
   static const Training training = {.start = start, .loss = loss, .draw = draw};
   return {.name = "cutpaste",
           .summary = "the Mahalanobis distance, after learning to spot pasted patches",

@@ -7,6 +7,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace deepsvdd_parts {
 
 /// No bias is trained, and the centre is kept from zero: either would let every image be mapped onto it.
 State start(const Course& course, Random& random) {
@@ -26,9 +27,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return distances(state, embed(lens, rows.pixels));
 }
 
+}  // namespace deepsvdd_parts
 }  // namespace
 
 Detector deepsvdd() {
+  using namespace deepsvdd_parts;
   static const Training training = {.start = start, .loss = loss};
   return {.name = "deepsvdd",
           .summary = "the distance from the point that normal images were drawn to",

@@ -12,6 +12,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace draem_parts {
 
 std::vector<LayerInfo> stages_of(const Lens& lens) {
   std::vector<LayerInfo> stages = quarters(lens);
@@ -119,9 +120,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return at::avg_pool2d(lines, {2 * reach + 1, 1}, 1, {reach, 0}).amax({1, 2, 3});
 }
 
+}  // namespace draem_parts
 }  // namespace
 
 Detector draem() {
+  using namespace draem_parts;
   static const Training training = {
       .start = start, .loss = loss, .draw = draw, .second = Training::Second::others, .is_separable = false};
   return {.name = "draem",

@@ -10,6 +10,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace duq_parts {
 
 constexpr double spread = 0.1;
 constexpr double memory = 0.999;
@@ -73,9 +74,11 @@ std::vector<Parameter> parameters(const Sizes& sizes) {
 /// The matrices are far smaller than a head's weights.
 void prefer(TrainOptions& options) { options.own_rate = 1; }
 
+}  // namespace duq_parts
 }  // namespace
 
 Detector duq() {
+  using namespace duq_parts;
   static const Training training = {.start = start, .loss = loss, .prefer = prefer, .is_separable = false};
   return {.name = "duq",
           .summary = "the distance to the nearest centroid, kept sensitive to the input",

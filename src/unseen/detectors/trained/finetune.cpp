@@ -4,14 +4,17 @@
 
 namespace unseen::ood {
 namespace {
+namespace finetune_parts {
 
 at::Tensor loss(const State& own, const Step& step) {
   return step.cross_entropy(linear(own, "head", step.embeddings()));
 }
 
+}  // namespace finetune_parts
 }  // namespace
 
 Detector finetune() {
+  using namespace finetune_parts;
   static const Training training = {with_head, loss};
   return {.name = "finetune",
           .summary = "msp after plain fine-tuning: the baseline of those that train",

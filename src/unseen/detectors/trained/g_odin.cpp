@@ -5,6 +5,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace g_odin_parts {
 
 State start(const Course& course, Random& random) {
   // A tensor that is not named as a weight does not decay.
@@ -37,9 +38,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {{"epsilon", 0.0025, {0, 0.0025, 0.01}, 0, 1}}; }
 
+}  // namespace g_odin_parts
 }  // namespace
 
 Detector g_odin() {
+  using namespace g_odin_parts;
   static const Training training = {.start = start, .loss = loss, .is_separable = false};
   return {.name = "g-odin",
           .summary = "the largest cosine to a class, after a step that raises it",

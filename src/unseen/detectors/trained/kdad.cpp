@@ -7,6 +7,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace kdad_parts {
 
 std::string layer_of(size_t level, const char* part) { return sformat("student.{}.{}", level, part); }
 
@@ -51,9 +52,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return discrepancy(state, lens, rows.pixels);
 }
 
+}  // namespace kdad_parts
 }  // namespace
 
 Detector kdad() {
+  using namespace kdad_parts;
   static const Training training = {.start = start, .loss = loss, .trains_model = false, .is_separable = false};
   return {.name = "kdad",
           .summary = "how badly a student network copies the model's layers",

@@ -7,7 +7,6 @@
 
 #include "unseen/core/format.h"
 #include "unseen/ops/conv.h"
-#include "unseen/train/parameters.h"
 
 namespace unseen::ood {
 namespace {
@@ -85,12 +84,6 @@ at::Tensor decode(const State& state, const std::string& name, std::span<const a
              x.defined() ? read + resized(x, {read.size(2), read.size(3)}) : read);
   }
   return resized(at::pixel_shuffle(conv(state, name + ".painter", x), cell_side(x.size(2), input.height)), input);
-}
-
-at::Tensor normal(at::IntArrayRef shape, Random& random) {
-  at::Tensor numbers = at::empty(shape, at::kFloat);
-  for (float& value : elements<float>(numbers)) value = static_cast<float>(random.normal());
-  return numbers;
 }
 
 }  // namespace unseen::ood

@@ -3,6 +3,7 @@
 #include "unseen/core/random.h"
 #include "unseen/detectors/detector.h"
 #include "unseen/ops/activation.h"
+#include "unseen/train/parameters.h"
 
 /// The small networks that detectors add. Each layer is some tensors of a State, under a name.
 namespace unseen::ood {
@@ -30,8 +31,5 @@ at::Tensor resized(const at::Tensor& map, Size size);
 void add_decoder(State& state, const std::string& name, const Indices& widths, Size grid, Size input, int64_t outputs,
                  Random& random);
 at::Tensor decode(const State& state, const std::string& name, std::span<const at::Tensor> maps, Size input);
-
-/// Standard normal numbers.
-at::Tensor normal(at::IntArrayRef shape, Random& random);
 
 }  // namespace unseen::ood

@@ -4,6 +4,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace logitnorm_parts {
 
 at::Tensor loss(const State& own, const Step& step) {
   const at::Tensor z = linear(own, "head", step.embeddings());
@@ -12,9 +13,11 @@ at::Tensor loss(const State& own, const Step& step) {
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("temperature", 0.04, 1e-4)}; }
 
+}  // namespace logitnorm_parts
 }  // namespace
 
 Detector logitnorm() {
+  using namespace logitnorm_parts;
   static const Training training = {with_head, loss};
   return {.name = "logitnorm",
           .summary = "msp after training on logits of unit length",

@@ -5,6 +5,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace mcd_parts {
 
 State start(const Course& course, Random& random) {
   State state = with_head(course, random);
@@ -35,9 +36,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("margin", 1.2)}; }
 
+}  // namespace mcd_parts
 }  // namespace
 
 Detector mcd() {
+  using namespace mcd_parts;
   static const Training training = {
       .start = start, .loss = loss, .second = Training::Second::others, .is_separable = false};
   return {.name = "mcd",

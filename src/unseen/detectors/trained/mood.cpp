@@ -7,6 +7,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace mood_parts {
 
 std::vector<PooledLayer> exits_of(const Lens& lens) {
   std::vector<PooledLayer> exits;
@@ -77,9 +78,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return state.at("levels").take(to_tensor(taken).to(device_of(lens))) - answered(rows, at::stack(logits)).logsumexp(1);
 }
 
+}  // namespace mood_parts
 }  // namespace
 
 Detector mood() {
+  using namespace mood_parts;
   static const Training training = {start, loss};
   return {.name = "mood",
           .summary = "the energy at an early exit, chosen by how simple the image is",

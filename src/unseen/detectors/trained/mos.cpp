@@ -8,6 +8,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace mos_parts {
 
 /// "Others" starts halfway between the logit of an image's own class and the best of the rest.
 State start(const Course& course, Random& random) {
@@ -47,9 +48,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return odds.amin(1);
 }
 
+}  // namespace mos_parts
 }  // namespace
 
 Detector mos() {
+  using namespace mos_parts;
   static const Training training = {start, loss};
   return {.name = "mos",
           .summary = "how surely every group of classes says 'others'",

@@ -4,6 +4,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace oe_parts {
 
 at::Tensor loss(const State& own, const Step& step) {
   const at::Tensor z = linear(own, "head", step.embeddings());
@@ -13,9 +14,11 @@ at::Tensor loss(const State& own, const Step& step) {
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("weight", 0.5)}; }
 
+}  // namespace oe_parts
 }  // namespace
 
 Detector oe() {
+  using namespace oe_parts;
   static const Training training = {.start = with_head, .loss = loss, .second = Training::Second::others};
   return {.name = "oe",
           .summary = "msp after training for a uniform answer on outliers",

@@ -11,6 +11,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace opengan_parts {
 
 constexpr int64_t noise_width = 100;
 constexpr int64_t stages = 10;
@@ -101,9 +102,11 @@ void prefer(TrainOptions& options) {
   options.rates = {{"objective.critic", 1 / 1.5}};
 }
 
+}  // namespace opengan_parts
 }  // namespace
 
 Detector opengan() {
+  using namespace opengan_parts;
   static const Training training = {.start = start,
                                     .loss = loss,
                                     .draw = draw,

@@ -9,6 +9,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace sem_tuned_parts {
 
 /// The first layer's style, and the embedding.
 std::vector<at::Tensor> describe(const Lens& lens, const at::Tensor& pixels, bool with_embedding = true) {
@@ -74,9 +75,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
   return sem::scores(state, found[0], unit_rows(found[1]), settings);
 }
 
+}  // namespace sem_tuned_parts
 }  // namespace
 
 Detector sem_tuned() {
+  using namespace sem_tuned_parts;
   static const Training training = {
       .start = start, .loss = loss, .draw = draw, .prepare = prepare, .is_separable = false};
   return {.name = "sem-tuned",

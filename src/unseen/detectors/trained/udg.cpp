@@ -13,6 +13,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace udg_parts {
 
 constexpr double purity = 0.8;
 
@@ -77,9 +78,11 @@ std::vector<Parameter> parameters(const Sizes& sizes) {
   return {for_training("clusters", usual, 1, rows, /*is_whole=*/true)};
 }
 
+}  // namespace udg_parts
 }  // namespace
 
 Detector udg() {
+  using namespace udg_parts;
   static const Training training = {
       .start = start, .loss = loss, .prepare = prepare, .second = Training::Second::others, .is_separable = false};
   return {.name = "udg",

@@ -10,6 +10,7 @@
 
 namespace unseen::ood {
 namespace {
+namespace vos_parts {
 
 constexpr double draws = 10'000;
 
@@ -98,9 +99,11 @@ at::Tensor judge(const State& state, const Lens& lens, const Rows& rows, const S
 
 std::vector<Parameter> parameters(const Sizes& /*sizes*/) { return {for_training("weight", 0.1)}; }
 
+}  // namespace vos_parts
 }  // namespace
 
 Detector vos() {
+  using namespace vos_parts;
   static const Training training = {.start = start, .loss = loss, .draw = draw, .is_separable = false};
   return {.name = "vos",
           .summary = "the energy, after training against virtual outliers",

@@ -38,7 +38,7 @@ struct Dgcnn {
   HiddenLayers hidden;
 };
 
-std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
+std::unique_ptr<Backbone> load_dgcnn(const Config& config, const Weights& weights, Size input) {
   weights.ignore(R"(^conv[1-5]\.1\.)");  // The authors' files hold each batch norm twice.
   return backbone_of(Dgcnn(config, weights), input);
 }
@@ -46,4 +46,4 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 }  // namespace
 }  // namespace unseen::clouds
 
-unseen::Architecture unseen::dgcnn() { return clouds::architecture("DGCNN", clouds::load, "linear3", 20); }
+unseen::Architecture unseen::dgcnn() { return clouds::architecture("DGCNN", clouds::load_dgcnn, "linear3", 20); }

@@ -6,7 +6,7 @@
 namespace unseen::clouds {
 namespace {
 
-constexpr ops::Activation relu = ops::Activation::relu;
+using ops::Activation::relu;
 
 /// Predicts a matrix from a whole cloud, for its points to be multiplied by.
 struct Transform {
@@ -69,11 +69,11 @@ struct PointNet {
   double dropped;
 };
 
-std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
+std::unique_ptr<Backbone> load_pointnet(const Config& config, const Weights& weights, Size input) {
   return backbone_of(PointNet(config, weights), input);
 }
 
 }  // namespace
 }  // namespace unseen::clouds
 
-unseen::Architecture unseen::pointnet() { return clouds::architecture("PointNet", clouds::load, "fc3", 0); }
+unseen::Architecture unseen::pointnet() { return clouds::architecture("PointNet", clouds::load_pointnet, "fc3", 0); }

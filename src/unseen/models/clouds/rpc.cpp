@@ -8,7 +8,7 @@
 namespace unseen::clouds {
 namespace {
 
-constexpr ops::Activation relu = ops::Activation::relu;
+using ops::Activation::relu;
 constexpr int64_t group_size = 256;
 
 /// How far each point's features are from a weighted mean of those that are near them: [batch, points].
@@ -122,7 +122,7 @@ struct Rpc {
   HiddenLayers hidden;
 };
 
-std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Size input) {
+std::unique_ptr<Backbone> load_rpc(const Config& config, const Weights& weights, Size input) {
   Rpc network(config, weights);
   weights.ignore(R"(^conv11?\.1\.|\.k_conv\.)");  // The authors' files hold these twice.
   return backbone_of(std::move(network), input);
@@ -132,5 +132,5 @@ std::unique_ptr<Backbone> load(const Config& config, const Weights& weights, Siz
 }  // namespace unseen::clouds
 
 unseen::Architecture unseen::rpc() {
-  return clouds::architecture("RPC", clouds::load, "linear3", 30, clouds::group_size);
+  return clouds::architecture("RPC", clouds::load_rpc, "linear3", 30, clouds::group_size);
 }

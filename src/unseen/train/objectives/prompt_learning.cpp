@@ -54,8 +54,7 @@ Prompts new_prompts(const ContextStart& start, const Reader& reader, int64_t cla
   Random random(seed, "context");
   Indices shape = {start.phrase.empty() ? start.length : std::ssize(start.phrase), width};
   if (start.is_class_specific) shape.insert(shape.begin(), classes);
-  const at::Tensor context = at::empty(shape, at::kFloat);
-  for (float& value : elements<float>(context)) value = static_cast<float>(0.02 * random.normal());
+  const at::Tensor context = generated(shape, [&] { return 0.02 * random.normal(); });
   if (!start.phrase.empty()) context.copy_(table.index_select(0, to_tensor(start.phrase).to(table.device())));
 
   Prompts prompts = {.method = start.method, .position = start.position};

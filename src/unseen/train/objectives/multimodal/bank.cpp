@@ -1,20 +1,14 @@
 #include "unseen/train/objectives/multimodal/bank.h"
 
 #include "unseen/models/multimodal/network.h"
+#include "unseen/train/parameters.h"
 
 namespace unseen::multimodal {
 
-Bank::Bank(Indices rows, Random random, c10::Device device) : rows_(std::move(rows)) {
-  const at::Tensor directions = at::empty({std::ssize(rows_), feature_width}, at::kFloat);
-  for (float& value : elements<float>(directions)) value = static_cast<float>(random.normal());
-  entries_ = ops::unit_rows(directions).to(device);
-}
+Bank::Bank(Indices rows, Random random, c10::Device device)
+    : rows_(std::move(rows)), entries_(ops::unit_rows(normal({std::ssize(rows_), feature_width}, random)).to(device)) {}
 
-at::Tensor Bank::slots(const Indices& rows) const {
-  Indices found = rows;
-  for (int64_t& row : found) row = std::ranges::lower_bound(rows_, row) - rows_.begin();
-  return to_tensor(found).to(entries_.device());
-}
+at::Tensor Bank::slots(const Indices& rows) const { return to_tensor(places_in(rows_, rows)).to(entries_.device()); }
 
 at::Tensor Bank::draw(int64_t frames, uint64_t seed) const {
   constexpr int64_t negatives = 16384;

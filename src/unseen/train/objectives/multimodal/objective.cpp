@@ -44,7 +44,7 @@ class Hcmoco::Step {
     for (const Kind image : images) {
       if (frames_[image].empty()) continue;
       maps_[image] = network_.encoder(image)(given(image));
-      embeddings_[image] = network_.encoder(image).embedding(maps_[image]);
+      if (objective.targets_.samples) embeddings_[image] = network_.encoder(image).embedding(maps_[image]);
     }
     if (!frames_[keypoints].empty()) std::tie(embeddings_[keypoints], graph_) = network_.encode(given(keypoints));
   }
@@ -159,10 +159,7 @@ class Hcmoco::Step {
     return both;
   }
 
-  at::Tensor places_of(Indices frames, Kind kind) const {
-    for (int64_t& frame : frames) frame = std::ranges::lower_bound(frames_[kind], frame) - frames_[kind].begin();
-    return to_tensor(frames);
-  }
+  at::Tensor places_of(const Indices& frames, Kind kind) const { return to_tensor(places_in(frames_[kind], frames)); }
 
   /// Of a tensor with a row for each frame that has that kind, the rows of those frames.
   at::Tensor at_frames(const at::Tensor& rows, Kind kind, const Indices& frames) const {
