@@ -47,13 +47,12 @@ endif()
 # As flags rather than a library, so that the program shares the OpenMP runtime that the torch wheel ships.
 target_compile_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
 target_link_options(unseen PUBLIC ${OpenMP_CXX_FLAGS})
-target_precompile_headers(unseen PRIVATE cmake/precompiled.h)
 compile_in_batches(unseen src/unseen)
 
-# These define macros that change what the precompiled headers would expand to.
+# These define macros that change what headers expand to.
 file(GLOB standalone_sources CONFIGURE_DEPENDS src/unseen/ops/kernels/*.cpp
   src/unseen/core/format.cpp src/unseen/core/gloo.cpp src/unseen/ops/backward.cpp)
-set_source_files_properties(${standalone_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${standalone_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(header algorithm common/error context rendezvous/store transport/device)
   file(CONFIGURE OUTPUT gloo_headers/gloo/${header}.h CONTENT "#include <gloo_declarations.h>\n")
 endforeach()

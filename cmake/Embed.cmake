@@ -11,7 +11,7 @@ function(embed_text target name)
 #include "unseen/core/embedded.h"
 const std::string_view unseen::embedded::@name@ = R"embedded(@arg_TEXT@)embedded";
 ]])
-  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
@@ -37,6 +37,6 @@ function(embed_digest target name)
   set(source ${PROJECT_BINARY_DIR}/embedded/${name}.cpp)
   add_custom_command(OUTPUT ${source} DEPENDS ${files} COMMENT "Hashing the sources" VERBATIM
     COMMAND ${CMAKE_COMMAND} -Dname=${name} -Dsource=${source} "-Dfiles=${files}" -P ${PROJECT_SOURCE_DIR}/cmake/WriteDigest.cmake)
-  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(${target} PRIVATE ${source})
 endfunction()

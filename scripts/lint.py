@@ -48,7 +48,6 @@ def own_units() -> dict[Path, str]:
 
 
 def tidy(source: Path, command: str) -> bool:
-    # Leaving out the precompiled header, which is GCC's, also shows up includes that only it supplied.
     flags = [
         flag
         for flag in shlex.split(command.replace("-isystem ", "-isystem"))

@@ -60,6 +60,14 @@ def test_unmatched_classes_get_no_accuracy_until_they_are_mapped(vit, tmp_path):
     assert not any("no images" in note for note in result["notes"])
 
 
+def test_auto_takes_the_head_where_it_fits_and_else_a_probe(vit, pets, tmp_path):
+    others = write_images(tmp_path, {"apple": 12, "pear": 12})
+    for data, head in ((pets, "model"), (others, "probe")):
+        auto, named = (run("evaluate", vit, data, "--head", choice) for choice in ("auto", head))
+        assert (auto["accuracy"], auto["samples"]) == (named["accuracy"], named["samples"])
+    assert "leave out --head model" in refusal("audit", vit, others, "--head", "model")
+
+
 def test_numbers_are_outputs_unless_they_merely_count_the_datas_own_classes(tmp_path):
     model = tmp_path / "model"
     save_vit(model, [f"thing {i}" for i in range(101)])

@@ -37,7 +37,9 @@ def test_too_few_images_to_check_stay_in_fp32(vit, tmp_path):
 
 
 @needs_kernels
-@pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("google/vit-base-patch16-224", marks=pytest.mark.slow), "microsoft/resnet-50"]
+)
 def test_the_indices_of_published_models_stay_close(name, real_data):
     options = ("layers", name, real_data("eurosat"), "--per-class", 10, "--precision")
     fast, exact = (run(*options, precision) for precision in ("int8", "fp32"))

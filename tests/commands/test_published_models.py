@@ -37,7 +37,7 @@ def test_layers_match_on_the_same_input_and_from_files(name, real_data, features
     assert cosine > 0.999
 
 
-@pytest.mark.parametrize("name", MODELS + MORE)
+@pytest.mark.parametrize("name", [pytest.param(MODELS[0], marks=pytest.mark.slow), *MODELS[1:], *MORE])
 def test_the_gradients_of_one_step_match(name, real_data, tmp_path):
     photos = iter(sorted(real_data("imagenet-sample").glob("*/*")))
     for folder in (tmp_path / "data" / split / label for split in ("train", "test") for label in LABELS.values()):

@@ -118,6 +118,15 @@ def home(tmp_path_factory):
     return home
 
 
+@pytest.fixture(autouse=True)
+def one_core():
+    """The stand-ins' operators are so small that a second thread only waits, above all beside other tests."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
 @pytest.mark.parametrize("page", sorted({snippet.page for snippet in SNIPPETS if not snippet.sets_up}))
 def test_the_snippets_of(page, home, tmp_path):
     for item in home.iterdir():

@@ -25,6 +25,7 @@ void adapt::AdaptOptions::describe(Fields& fields) {
   fields.at("steps").between(1, fields.at("steps").most).help = "Updates of the weights in each run";
   fields.at("batch_size").help = "Images of each domain in each update";
   fields.at("every").help = "Steps between saves";
+  fields.at("augment").one_of(picture_augmentations).help = "Random changes to training images; by default crop";
   fields.at("split").help = "Splits of the source to train on, or 'all'; by default train";
   fields.at("per_class").help = "Train on at most this many source images of each class, drawn with the seed";
   fields.at("out").help = "Folder for the models and the report; runs that were stopped there resume";

@@ -20,10 +20,12 @@ class ListCommand final : public Command {
       indices.rows.push_back({{index.name}, {index.meaning}});
       result.values["indices"].push_back({{"name", index.name}, {"meaning", index.meaning}});
     }
+    Table measures = {.reach = Reach::everywhere, .columns = {{"", "measure"}, {"", "what it measures"}}};
     for (const MeasureInfo& measure : layer_measures()) {
-      indices.rows.push_back({{measure.name}, {measure.meaning}});
+      measures.rows.push_back({{measure.name}, {measure.meaning}});
       result.values["measures"].push_back({{"name", measure.name}, {"meaning", measure.meaning}});
     }
+    measures.rows.push_back({{"cka"}, {"how alike each two layers are"}});
     Table models = {.reach = Reach::everywhere,
                     .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
     for (const Architecture& known : architectures()) {
@@ -58,7 +60,7 @@ class ListCommand final : public Command {
       adapting.rows.push_back({{method.name}, {method.summary}});
       result.values["adaptations"].push_back({{"name", method.name}, {"meaning", method.summary}});
     }
-    result.sections = {{.blocks = {indices, grouped, detectors, adapting, models}}};
+    result.sections = {{.blocks = {indices, measures, grouped, detectors, adapting, models}}};
     return result;
   }
 };

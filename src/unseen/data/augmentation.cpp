@@ -92,7 +92,7 @@ at::Tensor jittered(const at::Tensor& pixels, Random& random) {
 }  // namespace
 
 Strings augmentation_names() {
-  Strings names = {"none", "crop", "wide-crop", "shift", "flip", "rotate", "jitter"};
+  Strings names = picture_augmentations;
   names.insert(names.end(), cloud_augmentations.begin(), cloud_augmentations.end());
   return names;
 }

@@ -6,7 +6,8 @@
 
 namespace unseen {
 
-/// "none", those for images, and those for point clouds.
+inline const Strings picture_augmentations = {"none", "crop", "wide-crop", "shift", "flip", "rotate", "jitter"};
+/// Those, and the ones for point clouds.
 Strings augmentation_names();
 /// For a run that names none.
 inline Strings usual_augmentations(const Recipe& recipe) { return {recipe.takes_clouds() ? "scale" : "crop"}; }

@@ -102,7 +102,7 @@ std::vector<Detector> logit_detectors() {
            nullptr,
            fit_temperature,
            tempered},
-          {"gen", "a generalised entropy of the largest probabilities", "Liu et al., CVPR 2023", logits, gen_parameters,
+          {"gen", "a generalized entropy of the largest probabilities", "Liu et al., CVPR 2023", logits, gen_parameters,
            nullptr, generalised_entropy},
           {"klm",
            "the divergence from the nearest class's mean softmax",

@@ -48,11 +48,12 @@ void TutorOptions::describe(Fields& fields) {
   training.describe(fields);
   fields.add("train_norms", &train_norms, "Also train the model's norms and biases, and renew its batch statistics");
   fields.add("head_rate", &training.own_rate,
-             "The layers that a detector adds learn this many times as fast; 10 if --lr is given");
+             "The layers that a detector adds learn this many times as fast; usually 10");
   fields.at("steps").between(1, fields.at("steps").most).help = "Updates of the weights, for each detector that trains";
   fields.at("batch_size").between(0, fields.at("batch_size").most).help =
       "Images in each update, usually 32; if nothing trains, those that each thread runs at once";
-  fields.at("augment").help = "Random changes to training images; by default, to suit each detector";
+  fields.at("augment").one_of(picture_augmentations).help =
+      "Random changes to training images; by default, to suit each detector";
   fields.at("momentum").help += "; usually 0.9";
   fields.at("lr").help = "The highest learning rate; by default 0.01, or for adamw up to 1e-4, to suit the model";
   fields.at("every").help = "Steps between saves";
