@@ -141,7 +141,8 @@ def test_only_trained_encoders_are_saved(listed, tmp_path):
     assert [*run("multimodal", listed[0], *QUICK, "--objective", "none", "--out", tmp_path / "a")["encoders"]] == [
         "rgb"
     ]
-    path, _ = write_list(tmp_path / "frames", ["rk"] * 5)
+    path, _ = write_list(tmp_path / "frames", ["rkm"] * 5)
+    (tmp_path / "frames/00-mask.png").write_text("Pre-training reads no mask.")
     result = run("multimodal", path, *QUICK, "--protocol", "pretrain", "--batch-size", 1, "--out", tmp_path / "b")
     assert result["miou"] is None and [folder.name for folder in (tmp_path / "b/model").iterdir()] == ["rgb"]
 
