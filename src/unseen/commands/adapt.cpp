@@ -2,6 +2,7 @@
 #include "unseen/commands/command.h"
 #include "unseen/commands/divided_data.h"
 #include "unseen/core/format.h"
+#include "unseen/data/augmentation.h"
 #include "unseen/train/objectives/adaptation.h"
 
 namespace unseen {

@@ -2,6 +2,7 @@
 
 #include "unseen/commands/divided_data.h"
 #include "unseen/core/format.h"
+#include "unseen/data/augmentation.h"
 #include "unseen/detectors/trained/lesson.h"
 #include "unseen/train/trainer.h"
 
