@@ -10,7 +10,7 @@ packages=(
   python3-dev python3-venv zlib1g-dev
 )
 if [[ $level == fuzz ]]; then
-  packages+=(clang-19 libclang-rt-19-dev)
+  packages+=(clang-19 libclang-rt-19-dev libomp-19-dev)
   level=test
 fi
 if [[ $level == test || $level == lint || $level == bench ]]; then

@@ -187,6 +187,21 @@ def test_copies_and_empty_depth_maps_are_not_trained_on(tmp_path):
     assert run("multimodal", path, *QUICK, "--objective", "none")["frames"]["labelled"] == 7  # One link is too few.
 
 
+def test_a_copy_whose_mask_is_set_aside_is_left_out(tmp_path):
+    path, _ = write_list(tmp_path / "frames", ["rdm"] * 13, tests=1)
+    for i in range(6):
+        shutil.copy(path.parent / f"{i:02}.png", path.parent / f"{i + 6:02}.png")
+    result = run("multimodal", path, *QUICK, "--objective", "none")
+    assert "labelled frames too" in result["notes"][-1] and result["frames"]["unlabelled"] < 6
+
+
+def test_keypoints_place_the_crops_of_the_baseline_too(tmp_path):
+    paths = [write_list(tmp_path / kinds, [kinds] * 9, tests=1)[0] for kinds in ("rdm", "rdkm")]
+    for augmentation, differs in (("crop", False), ("wide-crop", True)):
+        first, second = (run("multimodal", p, *QUICK, "--objective=none", "--augment", augmentation) for p in paths)
+        assert (first["history"] != second["history"]) == differs
+
+
 def test_the_published_recipe_runs(listed, tmp_path):
     result = run("multimodal", listed[0], *QUICK, "--config", ROOT / "examples/hcmoco.toml", "--out", tmp_path)
     assert [*result["seconds_per_step"]] == ["first-stage", "hcmoco"] and len(result["encoders"]) == 2

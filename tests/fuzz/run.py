@@ -17,7 +17,7 @@ PROGRAM = FOLDER / "parsers"
 PARSERS = ["safetensors", "torch_file", "numpy", "idx", "cifar", "table", "class_names", "model_config", "shape"]
 # Those, and the sources that are compiled in a batch with them. The rest comes from the ordinary build.
 INSTRUMENTED = re.compile(
-    r"/(fuzz/parsers|formats/(?!toml|image|hdf5|formats_test)\w+|core/(json|text|tensor)|features/(features|foreign_features|row_labels)"
+    r"/(fuzz|src/unseen)/(parsers|formats/(?!toml|image|hdf5)\w+|core/(json|text|tensor)|features/(features|foreign_features|row_labels)"
     r"|data/(arrays\w*|columns|dataset|head_classes|list_table|recipe|clouds/\w+)"
     r"|models/(?!http|hub|foreign|layer_finder|repository)\w+)\.cpp\b"
 )

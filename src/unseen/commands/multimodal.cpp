@@ -42,7 +42,8 @@ class MultimodalCommand final : public Command {
     Strings folders;
     for (const Json& folder : result.values["encoders"]) folders.push_back(folder);
     if (!folders.empty()) {
-      result.verdict += sformat("{}The {} of {} in {}.", result.verdict.empty() ? "" : " ",
+      result.verdict += sformat("{}The {}{} of {} in {}.", result.verdict.empty() ? "" : " ",
+                                options.transfers() && options.objectives.back() != "none" ? "pre-trained " : "",
                                 folders.size() > 1 ? "encoders" : "encoder",
                                 options.objectives.back() + (folders.size() > 1 ? " are" : " is"), listed(folders));
     }

@@ -44,6 +44,12 @@ Indices rows_of(const FrameSet& frames, const Strings& splits) {
                        [&](int64_t row) { return contains(splits, frames.entries[row].split); });
 }
 
+Indices without(const Indices& rows, const Indices& some) {
+  Indices rest;
+  std::ranges::set_difference(rows, some, std::back_inserter(rest));
+  return rest;
+}
+
 /// Takes out of `rows` the suspects that share an image with one of the `originals`.
 void drop_copies(Indices& rows, const Indices& suspects, const Indices& originals, const char* kind,
                  const std::vector<Record>& records, FrameSet& frames) {
@@ -67,9 +73,7 @@ void drop_copies(Indices& rows, const Indices& suspects, const Indices& original
 Indices training_rows(Plan& plan, const std::vector<Record>& records) {
   Indices rows = rows_of(plan.frames, {"train", ""});
   drop_copies(rows, rows, rows_of(plan.frames, {"test", "val"}), "test", records, plan.frames);
-  Indices unmasked;
-  std::ranges::set_difference(rows, plan.with(rows, mask), std::back_inserter(unmasked));
-  drop_copies(rows, unmasked, plan.with(rows, mask), "labelled", records, plan.frames);
+  drop_copies(rows, without(rows, plan.with(rows, mask)), plan.with(rows, mask), "labelled", records, plan.frames);
   return rows;
 }
 
@@ -127,18 +131,19 @@ Plan::Plan(const MultimodalOptions& options, const Runtime& runtime)
     digest = sha256(digest + records[row].whole + frames.entries[row].split);
   }
   if (options.scores()) choose_test(*this, options.data);
-  const Indices rows = training_rows(*this, records);
+  Indices rows = training_rows(*this, records);
   if (options.scores()) {
     const Kind source = options.protocol.starts_with("only") ? mask
                         : options.transfers()                ? tested
                                                              : other_image(tested);
     choose_labelled(*this, rows, source, options, runtime.seed);
+    drop_copies(rows, without(rows, labelled), labelled, "labelled", records, frames);  // Of masks that were set aside.
     test = with(with(test, mask), tested);
     at::Tensor pixels = at::empty({std::ssize(frames.parts)}, at::kDouble).zero_();
     for (const int64_t row : labelled) pixels += records[row].pixels;
     part_weights = (pixels / pixels.sum() + 1.02).log().reciprocal().to(at::kFloat);  // Paszke et al. 2016
   }
-  std::ranges::set_difference(rows, labelled, std::back_inserter(unlabelled));
+  unlabelled = without(rows, labelled);
   for (const int64_t row : unlabelled) has[row][mask] = false;
   const auto links = [&](int64_t row) { return Kinds(has[row]).reset(mask).count() > 1; };
   if (options.objectives.back() != "none" && std::ranges::none_of(rows, links))

@@ -169,8 +169,10 @@ class Learner {
   Stream stream(const std::string& name, const Indices& rows, Kinds kinds) const {
     return {name, std::ssize(rows),
             [this, rows, kinds, mirrors = mirror_parts(plan_.frames.parts)](int64_t place, const Random& random) {
-              const Frame frame = plan_.read(rows[place], kinds);
+              // Keypoints place the window, also for an objective that does not learn from them.
+              Frame frame = plan_.read(rows[place], Kinds(kinds).set(keypoints));
               const Window window = Window::drawn(frame, options_.training.augment, random);
+              if (!kinds[keypoints]) frame[keypoints] = at::Tensor();
               Frame seen = seen_through(window, frame, options_.size, mirrors);
               // A batch norm has no finite gradient on blank maps alone.
               if (seen[depth].defined() && !seen[depth].any().item<bool>())
