@@ -43,7 +43,7 @@ at::Tensor grad_cam(const NativeModel& model, const at::Tensor& input, const std
         std::lround(std::sqrt(static_cast<double>(patches * input.size(2)) / static_cast<double>(input.size(3))));
     return x[0].slice(0, x.size(1) - patches / down * down).unflatten(0, {down, -1});
   };
-  at::Tensor heat = (as_grid(source.detach()) * as_grid(source.grad()).mean({0, 1})).sum(-1).relu().cpu();
+  at::Tensor heat = (as_grid(source.detach()) * as_grid(source.grad()).mean(Indices{0, 1})).sum(-1).relu().cpu();
   heat = heat - heat.min();
   return heat / (heat.max() + 1e-7);
 }

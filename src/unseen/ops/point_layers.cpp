@@ -55,7 +55,7 @@ at::Tensor EdgeConv::operator()(const at::Tensor& x, const at::Tensor& neighbour
   const at::Tensor uses =
       x.new_zeros({x.size(0), x.size(1)}).scatter_add_(1, edges, x.new_ones(edges.sizes())).unsqueeze(2) / count;
   const auto overall = [&](const at::Tensor& values) {
-    return TrainingScope::current()->place.mean(values.mean({0, 1}));
+    return TrainingScope::current()->place.mean(values.mean(Indices{0, 1}));
   };
   const std::vector<Linear> terms = terms_of({weight_});
   at::Tensor theirs = terms[0](x);
