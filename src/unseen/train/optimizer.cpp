@@ -7,6 +7,12 @@
 #include "unseen/ops/packed.h"
 
 namespace unseen {
+namespace {
+
+/// The elements in their order in memory, which a weight shares with its gradient and its moments.
+at::Tensor in_memory(const at::Tensor& tensor) { return tensor.as_strided({tensor.numel()}, {1}); }
+
+}  // namespace
 
 Optimizer::Optimizer(const NamedTensors& tensors, TrainOptions options) : options_(std::move(options)) {
   for (const auto& [name, tensor] : tensors) {
@@ -26,10 +32,7 @@ std::vector<at::Tensor> Optimizer::gradients() const {
 
 double Optimizer::gradient_norm() const {
   std::vector<at::Tensor> squares = gradients();
-  for (at::Tensor& item : squares) {
-    const at::Tensor flat = item.flatten();
-    item = flat.dot(flat);
-  }
+  for (at::Tensor& item : squares) item = in_memory(item).dot(in_memory(item));
   return at::stack(squares).sum(at::kDouble).sqrt().item<double>();
 }
 
@@ -46,7 +49,8 @@ void Optimizer::update(int64_t done, double divisor) {
     const bool is_matrix = value.dim() > 1 && name.ends_with("weight") && value.size(0) > 1;
     const double decay = is_matrix || options_.decays_all ? options_.weight_decay : 0;
     if (square.defined()) {
-      at::_fused_adamw_(value, gradient, mean, square, {}, count, rate, options_.momentum, /*beta2=*/0.999, decay,
+      at::_fused_adamw_(in_memory(value), in_memory(gradient), in_memory(mean), in_memory(square), {}, count, rate,
+                        options_.momentum, /*beta2=*/0.999, decay,
                         /*eps=*/1e-8, /*amsgrad=*/false, /*maximize=*/false, scale);
     } else {
       mean.mul_(options_.momentum).add_(gradient, 1 / divisor).add_(value, decay);
