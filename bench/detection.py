@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from harness import UNSEEN, Command, Run, Table, describe_machine, measure, race, require_agreement, script
-from peer_ood import GRIDS
 from safetensors.numpy import save_file
 from settings import Settings
 
@@ -24,6 +23,8 @@ def comparison(model: list[str], sets: Mapping[str, Path], *options: object) -> 
 
 def against_pytorch_ood(settings: Settings, model: list[str], sets: Mapping[str, Path]) -> tuple[Run, Run]:
     """The same detectors and grids on both sides, and the same images held out."""
+    from peer_ood import GRIDS
+
     out = settings.inputs.scratch / "ood"
     measure(comparison(model, sets, "--detectors", "msp", "--out", out))
     held_out: dict[str, list[str]] = {"validation": [], "calibration": []}
