@@ -168,9 +168,9 @@ class LayersCommand final : public Command {
 }  // namespace
 
 CommandInfo layers_command() {
-  Strings files = {"layers.csv", "samples.csv",     "skipped.csv",    "charts/pca.svg",        "measures.csv",
-                   "cka.csv",    "cka-against.csv", "charts/cka.svg", "charts/cka-against.svg"};
-  for (const MeasureInfo& measure : layer_measures()) files.push_back("charts/" + measure.name + ".svg");
+  Strings files = {"layers.csv",   "samples.csv", "skipped.csv",     "charts/pca.svg",
+                   "measures.csv", "cka.csv",     "cka-against.csv", "charts/cka-against.svg"};
+  for (const MeasureInfo& measure : all_measures()) files.push_back("charts/" + measure.name + ".svg");
   for (const IndexInfo& index : separability_indices()) files.push_back("charts/" + index.name + ".svg");
   return {.name = "layers",
           .summary = "Find the layer that best separates the classes",

@@ -88,8 +88,7 @@ Section measure_section(const Json& layers, const std::vector<MeasureInfo>& meas
 
 Strings measure_names() {
   Strings names = {"all"};
-  for (const MeasureInfo& measure : layer_measures()) names.push_back(measure.name);
-  names.emplace_back("cka");
+  for (const MeasureInfo& measure : all_measures()) names.push_back(measure.name);
   return names;
 }
 

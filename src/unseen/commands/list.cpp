@@ -21,11 +21,10 @@ class ListCommand final : public Command {
       result.values["indices"].push_back({{"name", index.name}, {"meaning", index.meaning}});
     }
     Table measures = {.reach = Reach::everywhere, .columns = {{"", "measure"}, {"", "what it measures"}}};
-    for (const MeasureInfo& measure : layer_measures()) {
+    for (const MeasureInfo& measure : all_measures()) {
       measures.rows.push_back({{measure.name}, {measure.meaning}});
       result.values["measures"].push_back({{"name", measure.name}, {"meaning", measure.meaning}});
     }
-    measures.rows.push_back({{"cka"}, {"how alike each two layers are"}});
     Table models = {.reach = Reach::everywhere,
                     .columns = {{"", "architecture"}, {"", "layout"}, {"", "example"}, {"", "types in config.json"}}};
     for (const Architecture& known : architectures()) {

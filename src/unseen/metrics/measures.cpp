@@ -16,6 +16,12 @@ const std::vector<MeasureInfo>& layer_measures() {
   return all;
 }
 
+std::vector<MeasureInfo> all_measures() {
+  std::vector<MeasureInfo> all = layer_measures();
+  all.push_back({"cka", "CKA", "How alike each two layers are"});
+  return all;
+}
+
 std::vector<double> measure_layer(const at::Tensor& x, const Labels* labels, const Strings& names) {
   std::optional<Spectrum> spectrum;
   std::vector<double> values;

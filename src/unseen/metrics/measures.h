@@ -17,6 +17,8 @@ struct MeasureInfo {
 };
 
 const std::vector<MeasureInfo>& layer_measures();
+/// Those, and CKA, which is of two layers.
+std::vector<MeasureInfo> all_measures();
 
 /// The named measures of one layer, in that order; not finite where one is undefined. `labels` may be null if none of
 /// them needs any.
