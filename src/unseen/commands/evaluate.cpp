@@ -48,25 +48,23 @@ struct Answers {
   Evaluation evaluation;
 };
 
-Answers of_head(const Inputs& inputs, const Context& context) {
-  const SharedData data = context.dataset(inputs);
-  data->catalog().require_labels();
-  const auto model = context.model(inputs, *data);
-  const HeadClasses& head = model->info().classes;
+Answers of_head(const Inputs& inputs, const Model& model, const SharedData& data, const Context& context) {
+  const HeadClasses& head = model.info().classes;
   if (head.empty()) {
-    throw Error(inputs.model, model->info().why_no_head + ", so it makes no predictions",
+    throw Error(inputs.model, model.info().why_no_head + ", so it makes no predictions",
                 "use a classifier; or fit one to its features, with --head probe");
   }
   match_classes(data->catalog(), head);  // Fails now rather than after the pass.
-  Answers answers = {data, context.features(*model, *data, {.logits = true, .settle_close_calls = true})};
+  Answers answers = {data, context.features(model, *data, {.logits = true, .settle_close_calls = true})};
   answers.evaluation = {head, match_classes(answers.features.catalog, head)};
   return answers;
 }
 
-Answers of_probe(const Inputs& inputs, const std::string& train, const Context& context) {
+/// Opens the model if it is null.
+Answers of_probe(const Inputs& inputs, std::shared_ptr<Model> model, const std::string& train, const Context& context) {
   const shift::ProbeData data(inputs, train, context);
   data.test->catalog().require_labels();
-  const auto model = context.model(inputs, *data.test);
+  if (!model) model = context.model(inputs, *data.test);
   const Pass pass(*model, *data.test, {{{model->info().layers.back(), "auto"}}}, context.pass, context.runtime);
   const Features fitted = pass.run(*data.train);
   const shift::Judge judge(fitted);
@@ -100,7 +98,7 @@ class EvaluateCommand final : public Command {
   }
 
   Result run(Context& context) const override {
-    Answers answers = uses_head(context) ? of_head(inputs_, context) : of_probe(inputs_, train_, context);
+    Answers answers = ask(context);
     const auto& [data, features, _] = answers;
     Evaluation& evaluation = answers.evaluation;
     for (const int64_t label : features.catalog.labels) evaluation.truth.push_back(evaluation.matches[label].output);
@@ -123,11 +121,14 @@ class EvaluateCommand final : public Command {
   }
 
  private:
-  bool uses_head(const Context& context) const {
-    if (head_ != "auto" || !train_.empty()) return head_ == "model" && train_.empty();
+  Answers ask(const Context& context) const {
+    if (head_ == "probe" || !train_.empty()) return of_probe(inputs_, nullptr, train_, context);
     const SharedData data = context.dataset(inputs_);
     data->catalog().require_labels();
-    return shift::why_no_head(context.model(inputs_, *data)->info(), data->catalog()).empty();
+    const auto model = context.model(inputs_, *data);
+    return head_ == "model" || shift::why_no_head(model->info(), data->catalog()).empty()
+               ? of_head(inputs_, *model, data, context)
+               : of_probe(inputs_, model, train_, context);
   }
 
   Inputs inputs_;
