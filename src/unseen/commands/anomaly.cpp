@@ -64,6 +64,7 @@ class AnomalyCommand final : public Command {
     tutor_.settle(trains(), context.pass);
     Examiner examiner(context, inputs_.data_options, /*reads_features=*/false);
     Result result = method_ == "outliers" ? rank_folder(examiner, context) : fit_and_test(examiner, context);
+    result.run["data"] = inputs_.data;
     result.sections.push_back(examiner.skipped());
     result.drop_repeated_notes();
     return result;

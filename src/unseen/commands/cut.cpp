@@ -165,7 +165,8 @@ class CutCommand final : public Command {
                   {"revision", whole->info().revision},
                   {"architecture", whole->info().architecture},
                   {"preprocessing", whole->info().recipe.describe()},
-                  {"precision", ops::name_of(precision)}};
+                  {"precision", ops::name_of(precision)},
+                  {"device", c10::DeviceTypeName(whole->info().device.type(), /*lower_case=*/true)}};
     result.files = cut->files();
     return result;
   }

@@ -24,10 +24,11 @@ class MultimodalCommand final : public Command {
                               : options.scores() ? "Does pre-training across modalities help?"
                                                  : "Encoders that were pre-trained across modalities",
                      .notes = plan.frames.notes};
-    result.subject =
-        sformat("{} on {}, {}: {} for training, {} of them labelled, and {} for testing", short_path(options.encoder),
-                short_path(options.data), options.protocol, counted(std::ssize(plan.train()), "frame"),
-                with_commas(std::ssize(plan.labelled)), with_commas(std::ssize(plan.test)));
+    result.subject = sformat("{} on {}, {}: {} for training", short_path(options.encoder), short_path(options.data),
+                             options.protocol, counted(std::ssize(plan.train()), "frame"));
+    if (options.scores())
+      result.subject += sformat(", {} of them labelled, and {} for testing", with_commas(std::ssize(plan.labelled)),
+                                with_commas(std::ssize(plan.test)));
     result.values = {
         {"protocol", options.protocol},
         {"objective", options.objectives.back()},

@@ -272,7 +272,10 @@ std::vector<Outcome> run_all(const MultimodalOptions& options, const Plan& plan,
     for (Outcome& outcome : outcomes) learner.run(outcome);
     if (repeat > 0) continue;
     result.values["encoders"] = learner.encoder_folders();
-    result.run["precision"] = ops::name_of(learner.precision());
+    result.run = {{"model", options.encoder},
+                  {"data", options.data},
+                  {"precision", ops::name_of(learner.precision())},
+                  {"device", c10::DeviceTypeName(context.runtime.device.type(), /*lower_case=*/true)}};
   }
   return outcomes;
 }
