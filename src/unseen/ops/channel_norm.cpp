@@ -4,6 +4,9 @@
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/stack.h>
 
+#include <numeric>
+#include <valarray>
+
 #include "unseen/ops/backward.h"
 #include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/channels.h"
@@ -17,6 +20,9 @@ namespace unseen::ops {
 namespace {
 
 constexpr double momentum = 0.1;
+
+/// A number for each channel of each set. On so few, a tensor's operator would cost more than its arithmetic.
+using Terms = std::valarray<float>;
 
 /// Both norms cut a grid into sets of rows, and standardise each group of channels within each set. For a batch norm
 /// the whole batch is one set and each channel a group; for a group norm each image is a set.
@@ -41,51 +47,71 @@ struct Sets {
     });
   }
 
-  /// `work(job, terms, offset)` everywhere, with the set's own `terms`, each of which is [sets, channels].
+  /// From [sets, channels], or from [channels] that all sets share.
+  Terms terms_of(const at::Tensor& tensor) const {
+    const at::Tensor plain = tensor.to(at::kFloat).contiguous();
+    Terms terms(count * width());
+    for (size_t first = 0; first < terms.size(); first += plain.numel())
+      std::ranges::copy(elements<float>(plain), &terms[first]);
+    return terms;
+  }
+
+  at::Tensor tensor_of(const Terms& terms) const {
+    return generated({count, width()}, [next = &terms[0]]() mutable { return *next++; });
+  }
+
+  /// `work(job, terms, offset)` everywhere, with the set's own of each of the `terms`, one after the other.
   template <class Work>
-  void apply(const Tensors& terms, Work work) const {
-    const at::Tensor all = at::stack(terms, 1).to(at::kFloat).contiguous();
-    const auto* data = all.data_ptr<float>();
+  void apply(std::initializer_list<Terms> terms, Work work) const {
+    std::vector<float> all;
+    for (int64_t set = 0; set < count; ++set) {
+      for (const Terms& term : terms) std::copy_n(&term[set * width()], width(), std::back_inserter(all));
+    }
     for_slices(rows(), [&](int64_t start, int64_t length) {
-      for_parts(start, length,
-                [&](const auto& job, int64_t set, int64_t offset) { work(job, data + set * all.stride(0), offset); });
+      for_parts(start, length, [&](const auto& job, int64_t set, int64_t offset) {
+        work(job, &all[set * all.size() / count], offset);
+      });
     });
   }
 
-  /// The two means, each [sets, channels], of what `work(job, centre, offset, sums)` adds up.
+  /// The two means, [2, sets, channels], of what `work(job, centre, offset, sums)` adds up.
   template <class Work>
-  Tensors means(const at::Tensor& centres, Work work) const {
-    const auto* data = elements<float>(centres).data();
+  at::Tensor means(const Terms& centres, Work work) const {
     const at::Tensor sums = sum_slices(rows(), count * 2 * width(), [&](int64_t start, int64_t length, float* to) {
       for_parts(start, length, [&](const auto& job, int64_t set, int64_t offset) {
-        work(job, data + set * width(), offset, to + set * 2 * width());
+        work(job, &centres[set * width()], offset, to + set * 2 * width());
       });
     });
-    return (sums.view({count, 2, width()}) / rows_each()).unbind(1);
+    return sums.div_(rows_each()).view({count, 2, width()}).transpose(0, 1);
   }
 
   /// Gives each channel the mean of its group.
-  at::Tensor pooled(const at::Tensor& values) const {
-    const at::Tensor grouped = values.reshape({count, groups, -1});
-    return grouped.mean(2, /*keepdim=*/true).expand_as(grouped).reshape({count, -1});
+  Terms pooled(Terms terms) const {
+    const int64_t size = width() / groups;
+    for (auto group = std::begin(terms); group != std::end(terms); group += size)
+      std::fill_n(group, size, static_cast<float>(std::reduce(group, group + size, 0.0) / size));
+    return terms;
   }
 };
 
-Tensors gradients_of(const Sets& sets, const at::Tensor& weight, const at::Tensor& mean, const at::Tensor& scale,
-                     const at::Tensor& given, bool has_residual) {
-  const Tensors pulls = sets.means(mean, [&](const auto& job, const float* centre, int64_t offset, float* sums) {
+/// `saved` holds the weight, the mean and the scale.
+Tensors gradients_of(const Sets& sets, std::span<const at::Tensor> saved, const at::Tensor& given, bool has_residual) {
+  const Terms weight = sets.terms_of(saved[0]);
+  const Terms mean = sets.terms_of(saved[1]);
+  const Terms scale = sets.terms_of(saved[2]);
+  const at::Tensor pulls = sets.means(mean, [&](const auto& job, const float* centre, int64_t offset, float* sums) {
     kernels::sum_pulls(job, buffer_of(given, offset), centre, sums);
   });
-  const Tensors overall = sets.place.mean(at::stack(pulls)).unbind();
-  const at::Tensor stretch = sets.pooled(weight * overall[1]) * scale.square();
+  const at::Tensor overall = sets.place.mean(pulls);
+  const Terms stretch = sets.pooled(weight * sets.terms_of(overall[1])) * scale * scale;
+  const Terms shift = mean * stretch - sets.pooled(weight * sets.terms_of(overall[0]));
   const at::Tensor dx = sets.x.new_empty(given.sizes());
   const at::Tensor passed = has_residual && sets.rectifies ? given.new_empty(given.sizes()) : at::Tensor();
-  sets.apply({weight * scale, -scale * stretch, scale * (mean * stretch - sets.pooled(weight * overall[0]))},
-             [&](const auto& job, const float* terms, int64_t offset) {
-               kernels::channel_gradient(job, buffer_of(given, offset), terms, buffer_of(dx, offset),
-                                         buffer_of(passed, offset));
-             });
-  return {dx, (pulls[1] * scale).sum(0) * sets.rows_each(), pulls[0].sum(0) * sets.rows_each(),
+  sets.apply({weight * scale, -scale * stretch, scale * shift}, [&](const auto& job, const float* terms,
+                                                                    int64_t offset) {
+    kernels::channel_gradient(job, buffer_of(given, offset), terms, buffer_of(dx, offset), buffer_of(passed, offset));
+  });
+  return {dx, (pulls[1] * saved[2]).sum(0).mul_(sets.rows_each()), pulls[0].sum(0).mul_(sets.rows_each()),
           passed.defined() ? passed : given};
 }
 
@@ -128,26 +154,30 @@ Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count
   {
     const c10::NoGradGuard unrecorded;
     // Moments about a value from the set itself keep their digits, however far the set is from 0.
-    const at::Tensor centres =
-        x.view({count, -1, sets.width()}).select(1, sets.rows_each() * 2 / 5).to(at::kFloat).contiguous();
-    const Tensors moments = sets.means(centres, [](const auto& job, const float* centre, int64_t, float* sums) {
+    const Terms centres = sets.terms_of(x.view({count, -1, sets.width()}).select(1, sets.rows_each() * 2 / 5));
+    const at::Tensor moments = sets.means(centres, [](const auto& job, const float* centre, int64_t, float* sums) {
       kernels::sum_moments(job, centre, sums);
     });
-    const at::Tensor own_mean = centres + moments[0];
-    result.mean = sets.pooled(own_mean).contiguous();
-    result.variance = sets.pooled((moments[1] - moments[0].square()).clamp_min_(0) + (own_mean - result.mean).square());
+    const Terms first = sets.terms_of(moments[0]);
+    Terms spread = sets.terms_of(moments[1]) - first * first;
+    for (float& value : spread) value = std::max(value, 0.0F);
+    const Terms mean = sets.pooled(centres + first);
+    const Terms gap = centres + first - mean;
+    result.mean = sets.tensor_of(mean);
+    result.variance = sets.tensor_of(sets.pooled(spread + gap * gap));
     spread_over_ranks(result, place);
-    scale = (result.variance + epsilon).rsqrt_();
-    const at::Tensor gain = norm.weight * scale;
-    sets.apply({gain, norm.bias - result.mean * gain}, [&](const auto& job, const float* terms, int64_t offset) {
-      kernels::scale_channels(job, terms, buffer_of(residual, offset));
-    });
+    scale = sets.tensor_of(1.0F / std::sqrt(sets.terms_of(result.variance) + static_cast<float>(epsilon)));
+    const Terms gain = sets.terms_of(norm.weight) * sets.terms_of(scale);
+    sets.apply({gain, sets.terms_of(norm.bias) - sets.terms_of(result.mean) * gain},
+               [&](const auto& job, const float* terms, int64_t offset) {
+                 kernels::scale_channels(job, terms, buffer_of(residual, offset));
+               });
   }
   at::Tensor y = sets.y;
   if (!takes_fast_path(x)) {
     const auto backward = [count, place, groups = sets.groups, rectifies = sets.rectifies, adds = residual.defined()](
                               const at::Tensor& gradient, const Tensors& saved) {
-      return gradients_of({saved[0], saved[1], count, groups, rectifies, place}, saved[2], saved[3], saved[4],
+      return gradients_of({saved[0], saved[1], count, groups, rectifies, place}, std::span(saved).subspan(2),
                           gradient.contiguous(), adds);
     };
     y = with_backward(y, {x, norm.weight, norm.bias, residual}, {x, y, norm.weight, result.mean, scale}, backward);
@@ -183,7 +213,7 @@ bool BatchNorm::learns() const { return TrainingScope::current() != nullptr && w
 void BatchNorm::remember(const at::Tensor& batch_mean, const at::Tensor& batch_variance, int64_t count) const {
   const double values = std::round(static_cast<double>(count) / TrainingScope::current()->place.share);
   mean.lerp_(batch_mean.detach(), momentum);
-  variance.lerp_(batch_variance.detach() * values / std::max(values - 1, 1.0), momentum);
+  variance.lerp_(batch_variance.detach() * (values / std::max(values - 1, 1.0)), momentum);
 }
 
 Affine BatchNorm::folded_into(const Affine& layer) const {

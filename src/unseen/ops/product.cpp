@@ -20,6 +20,12 @@ at::ScalarType type_of(Operand operand) {
 
 }  // namespace
 
+void multiply_rows(const float* x, int64_t rows, const kernels::Panels& panels, float* y) {
+  const kernels::Run row = {0, panels.words * word_bytes};
+  kernels::multiply({reinterpret_cast<const uint8_t*>(x), 1, 1, row.end, 0, 0, {&row, 1}, nullptr}, 0, rows, panels,
+                    {{y}});
+}
+
 Product::Product(const Affine& affine, Operand operand, ConvGeometry geometry, at::IntArrayRef input)
     : operand_(operand), geometry_(geometry), shape_(affine.weight.sizes().vec()) {
   const c10::NoGradGuard unrecorded;
@@ -95,12 +101,6 @@ at::Tensor Product::operator()(const at::Tensor& x, const Ending& ending) const 
   Indices shape = x.sizes().vec();
   shape.back() = shape_[0];
   return multiply(x.contiguous().view({-1, 1, 1, shape_[1]}), ending).view(shape);
-}
-
-void Product::multiply_rows(const float* x, int64_t rows, float* y) const {
-  const kernels::Run row = {0, inputs() * word_bytes};
-  kernels::multiply({reinterpret_cast<const uint8_t*>(x), 1, 1, row.end, 0, 0, {&row, 1}, nullptr}, 0, rows, panels(),
-                    {{y}});
 }
 
 at::Tensor Product::by_onednn(const at::Tensor& x, const Ending& ending) const {

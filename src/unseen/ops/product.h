@@ -24,6 +24,9 @@ struct Ending {
   bool overwrites = false;  ///< Whether the result takes the residual's place.
 };
 
+/// y = x panels, in fp32, on plain memory and on this thread.
+void multiply_rows(const float* x, int64_t rows, const kernels::Panels& panels, float* y);
+
 /// The weights of a linear layer or a convolution, packed for the CPU. Autograd does not see it.
 class Product {
  public:
@@ -35,8 +38,8 @@ class Product {
   /// For a matrix of weights, [..., in] to [..., out]. For filters, [batch, height, width, channels] in and out.
   at::Tensor operator()(const at::Tensor& x, const Ending& ending) const;
 
-  /// For an fp32 matrix of weights, on plain memory and on this thread.
-  void multiply_rows(const float* x, int64_t rows, float* y) const;
+  /// For an fp32 matrix of weights.
+  void multiply_rows(const float* x, int64_t rows, float* y) const { ops::multiply_rows(x, rows, panels(), y); }
 
   int64_t inputs() const { return shape_[1]; }
 

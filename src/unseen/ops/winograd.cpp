@@ -62,25 +62,37 @@ bool Winograd::suits(at::IntArrayRef filters, const ConvGeometry& geometry, at::
 }
 
 Winograd::Winograd(const Affine& kernel)
-    : products_(std::make_shared<std::vector<Product>>()),
-      bias_(kernel.bias.defined() ? kernel.bias.contiguous() : kernel.weight.new_zeros({kernel.weight.size(0)})) {
+    : bias_(kernel.bias.defined() ? kernel.bias.contiguous() : kernel.weight.new_zeros({kernel.weight.size(0)})) {
+  const int64_t outputs = kernel.weight.size(0);
+  const int64_t inputs = kernel.weight.size(1);
+  const int64_t padded = kernels::rounded_up(outputs, kernels::panel_step());
+  panels_ = at::empty({planes, padded, inputs}, at::kFloat);
+  no_terms_ = at::empty({3, padded}, at::kFloat).zero_();
   const at::Tensor all = filter_transform().mm(kernel.weight.reshape({-1, 9}).t());
-  for (const at::Tensor& plane : all.unbind())
-    products_->emplace_back(Affine{plane.view({bias_.size(0), -1})}, Operand::fp32);
+  const float* from = elements<float>(all).data();
+  for_slices(planes, [&](int64_t first, int64_t count) {
+    for (int64_t plane = first; plane < first + count; ++plane)
+      kernels::pack(from + plane * outputs * inputs, inputs, 1, 0, outputs, panels_of(plane));
+  });
+}
+
+kernels::Panels Winograd::panels_of(int64_t plane) const {
+  return {Operand::fp32, bias_.size(0), panels_.size(2), panels_.data_ptr<float>() + plane * panels_.stride(0),
+          no_terms_.data_ptr<float>()};
 }
 
 at::Tensor Winograd::operator()(const at::Tensor& x, const Ending& ending) const {
   const at::Tensor grid = x.to(at::kFloat).contiguous();
   const std::array shape = {grid.size(0), grid.size(1), grid.size(2), bias_.size(0)};
   const at::Tensor& residual = ending.residual;
-  TORCH_CHECK(grid.size(3) == products_->front().inputs() && (!residual.defined() || residual.sizes().equals(shape)));
+  TORCH_CHECK(grid.size(3) == panels_.size(2) && (!residual.defined() || residual.sizes().equals(shape)));
   const at::Tensor y = ending.overwrites && residual.defined() ? residual : at::empty(shape, at::kFloat);
   const bool rectifies = ending.activation == Activation::relu;
   for_slices(square_count(grid), [&](int64_t start, int64_t length) {
     for_runs(grid, y.size(3), start, length, [&](const Squares& in, const Squares& out) {
       for (int64_t i = 0; i < planes; ++i)
-        (*products_)[i].multiply_rows(in.transforms + i * in.plane_stride, in.count,
-                                      out.transforms + i * out.plane_stride);
+        multiply_rows(in.transforms + i * in.plane_stride, in.count, panels_of(i),
+                      out.transforms + i * out.plane_stride);
       kernels::restore_squares(out, bias_.data_ptr<float>(), residual.defined() ? residual.data_ptr<float>() : nullptr,
                                rectifies, y.data_ptr<float>());
     });

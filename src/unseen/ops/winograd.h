@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "unseen/ops/product.h"
 
 namespace unseen::ops {
@@ -22,8 +20,11 @@ class Winograd {
   static at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x);
 
  private:
-  std::shared_ptr<std::vector<Product>> products_;  ///< One for each plane.
+  kernels::Panels panels_of(int64_t plane) const;
+
   at::Tensor bias_;
+  at::Tensor panels_;  ///< [planes, padded outputs, inputs]
+  at::Tensor no_terms_;
 };
 
 }  // namespace unseen::ops
