@@ -73,8 +73,8 @@ void NativeModel::make_trainable(const std::string& frozen_layer) {
     throw Error(info().name, "its head depends on the image, and cannot be trained further",
                 "give CLIP itself as MODEL");
   for (auto& [key, tensor] : parts_.tensors) {
-    // Convolutions take filters, and give their gradients, in this order. The first layer's may serve a linear layer.
-    if (key.ends_with("weight") && tensor.dim() == 4 && tensor.size(1) > 3)
+    // Convolutions take filters, and give their gradients, in this order. Larger ones may serve a linear layer.
+    if (key.ends_with("weight") && tensor.dim() == 4 && tensor.size(1) > 3 && tensor.size(2) == 3)
       tensor.set_data(tensor.detach().contiguous(at::MemoryFormat::ChannelsLast));
     tensor.requires_grad_(!key.ends_with("running_mean") && !key.ends_with("running_var"));
   }
