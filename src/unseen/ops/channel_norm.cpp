@@ -88,7 +88,7 @@ struct Sets {
   /// Gives each channel the mean of its group.
   Terms pooled(Terms terms) const {
     const int64_t size = width() / groups;
-    for (auto group = std::begin(terms); group != std::end(terms); group += size)
+    for (float* group = std::begin(terms); group != std::end(terms); group += size)
       std::fill_n(group, size, static_cast<float>(std::reduce(group, group + size, 0.0) / size));
     return terms;
   }
