@@ -65,8 +65,7 @@ def test_large_features_are_scored_as_on_the_cpu(tmp_path):
     gpu, cpu = (run("layers", "--features", tmp_path / "x.npz", "--device", d)["layers"][0] for d in ("cuda", "cpu"))
     neighbours = NearestNeighbors(n_neighbors=599).fit(x).kneighbors(return_distance=False)
     assert gpu["knn"] == pytest.approx((labels[neighbours] == labels[:, None]).mean(), abs=1e-5)
-    assert gpu["nmi"] == pytest.approx(cpu["nmi"], abs=0.01)  # Rounding can end k-means in a neighbouring optimum.
-    for key in ("probe", "knn_interval"):
+    for key in ("nmi", "probe", "knn_interval"):
         assert gpu[key] == pytest.approx(cpu[key], abs=2e-3), key
 
 
