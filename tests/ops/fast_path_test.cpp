@@ -180,6 +180,19 @@ TEST_P(FastPath, GradientsOfWeightsThatSuitTheKernel) {
   expect_same_gradients({rows, weight}, [&] { return Linear({{weight}})(rows); });
 }
 
+TEST_P(FastPath, GradientsOfFiltersOfAnyWidth) {
+  const int64_t in = between(16, 70);
+  const int64_t side = between(1, 3);
+  const at::Tensor weight = at::randn({between(1, 70), in, side, side}) / 8;
+  const Conv conv({weight}, {.stride = between(1, 2), .padding = between(0, 2), .dilation = between(1, 2)});
+  const OperatorThreads several(between(2, 3));
+  for (const int64_t size :
+       {5, 30}) {  // Threads share out the outputs of a small map, and the positions of a large one.
+    const at::Tensor x = at::randn({3, in, size, size + 1});
+    expect_same_gradients({x, weight}, [&] { return conv(x); });
+  }
+}
+
 TEST_P(FastPath, GradientsOfConvolutionsThatSuitWinograd) {
   const int64_t in = between(16, 80);
   const int64_t out = between(1, 20);

@@ -2,6 +2,7 @@
 
 #include "unseen/commands/command.h"
 #include "unseen/commands/divided_data.h"
+#include "unseen/core/device.h"
 #include "unseen/core/format.h"
 #include "unseen/features/precision_check.h"
 #include "unseen/metrics/classification.h"
@@ -166,7 +167,7 @@ class CutCommand final : public Command {
                   {"architecture", whole->info().architecture},
                   {"preprocessing", whole->info().recipe.describe()},
                   {"precision", ops::name_of(precision)},
-                  {"device", c10::DeviceTypeName(whole->info().device.type(), /*lower_case=*/true)}};
+                  {"device", kind_of(whole->info().device)}};
     result.files = cut->files();
     return result;
   }

@@ -54,6 +54,8 @@ c10::Device open_device(const std::string& name, int64_t local_rank) {
   return gpu_for(local_rank);
 }
 
+std::string kind_of(c10::Device device) { return c10::DeviceTypeName(device.type(), /*lower_case=*/true); }
+
 bool gpu_has_bf16() { return at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8(); }
 
 at::Tensor upload(const at::Tensor& tensor, c10::Device device) {

@@ -13,6 +13,9 @@ namespace unseen {
 /// driver. Opening a GPU turns TF32 off.
 c10::Device open_device(const std::string& name, int64_t local_rank = 0);
 
+/// "cpu" or "cuda", as results record it.
+std::string kind_of(c10::Device device);
+
 /// Only once a GPU has been opened.
 bool gpu_has_bf16();
 

@@ -1,5 +1,6 @@
 #include "unseen/features/pass.h"
 
+#include "unseen/core/device.h"
 #include "unseen/core/format.h"
 #include "unseen/features/sweep.h"
 #include "unseen/models/on_ranks.h"
@@ -57,7 +58,7 @@ Json origin_of(const ModelInfo& model, const Catalog& data, const PassRequest& r
       {"precision", choice.arithmetic.name() == "fp32" && !model.own_precision.empty() ? model.own_precision
                                                                                        : choice.arithmetic.name()},
       {"precision_reason", choice.reason},
-      {"device", c10::DeviceTypeName(model.device.type(), /*lower_case=*/true)}};
+      {"device", kind_of(model.device)}};
   if (request.logits && !model.head_text.empty())
     origin.update({{"prompts", model.head_text}, {"prompted_classes", labels_of(model.classes)}});
   return origin;

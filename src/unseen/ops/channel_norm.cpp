@@ -166,8 +166,9 @@ Normalised normalise(const at::Tensor& map, const GroupNorm& norm, int64_t count
     result.mean = sets.tensor_of(mean);
     result.variance = sets.tensor_of(sets.pooled(spread + gap * gap));
     spread_over_ranks(result, place);
-    scale = sets.tensor_of(1.0F / std::sqrt(sets.terms_of(result.variance) + static_cast<float>(epsilon)));
-    const Terms gain = sets.terms_of(norm.weight) * sets.terms_of(scale);
+    const Terms scales = 1.0F / std::sqrt(sets.terms_of(result.variance) + static_cast<float>(epsilon));
+    scale = sets.tensor_of(scales);
+    const Terms gain = sets.terms_of(norm.weight) * scales;
     sets.apply({gain, sets.terms_of(norm.bias) - sets.terms_of(result.mean) * gain},
                [&](const auto& job, const float* terms, int64_t offset) {
                  kernels::scale_channels(job, terms, buffer_of(residual, offset));

@@ -55,19 +55,14 @@ at::Tensor depthwise(const at::Tensor& x, const at::Tensor& filters, const at::T
   return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
 }
 
-/// The gradient of the input is a convolution of the same kind, with the filters turned round.
 at::Tensor by_winograd(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias) {
-  const auto slide = [](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
-    const c10::NoGradGuard unrecorded;
-    return as_map(Winograd({weights, offsets})(as_grid(map), {}));
+  const auto backward = [learns_bias = needs_gradient(bias)](const at::Tensor& gradient, const Tensors& saved) {
+    const at::Tensor given = as_grid(gradient).contiguous();
+    const Tensors both = Winograd::gradients(saved[1], given, as_grid(saved[0]).contiguous());
+    return Tensors{as_map(both[0]), both[1], learns_bias ? given.sum({0, 1, 2}) : at::Tensor()};
   };
-  const auto backward = [slide, learns_bias = needs_gradient(bias)](const at::Tensor& gradient, const Tensors& saved) {
-    const at::Tensor given = gradient.contiguous(at::MemoryFormat::ChannelsLast);
-    return Tensors{needs_gradient(saved[0]) ? slide(given, saved[1].transpose(0, 1).flip({2, 3}), {}) : at::Tensor(),
-                   Winograd::filter_gradient(as_grid(given), as_grid(saved[0]).contiguous()),
-                   learns_bias ? given.sum({0, 2, 3}) : at::Tensor()};
-  };
-  return with_backward(slide(x, filters, bias), {x, filters, bias}, {x, filters}, backward);
+  const Winograd winograd({filters.detach(), bias.defined() ? bias.detach() : bias});
+  return with_backward(as_map(winograd(as_grid(x.detach()), {})), {x, filters, bias}, {x, filters}, backward);
 }
 
 at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Tensor& bias,

@@ -1,5 +1,8 @@
 #include "unseen/ops/weight_gradient.h"
 
+#include <numeric>
+
+#include "unseen/ops/kernels/buffer_of.h"
 #include "unseen/ops/kernels/weight_gradient.h"
 #include "unseen/ops/pool.h"
 #include "unseen/ops/product.h"
@@ -11,8 +14,9 @@ namespace unseen::ops {
 using kernels::channel_step;
 
 bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights) {
-  return x.scalar_type() == at::kBFloat16 && weights[0] % channel_step == 0 && weights[1] % channel_step == 0 &&
-         (weights.size() == 2 || weights[2] == weights[3]) && kernels::has_weight_gradient();
+  if (weights[1] < channel_step || (weights.size() == 4 && weights[2] != weights[3])) return false;
+  return x.scalar_type() == at::kFloat || (x.scalar_type() == at::kBFloat16 && weights[0] % channel_step == 0 &&
+                                           weights[1] % channel_step == 0 && kernels::has_weight_gradient());
 }
 
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
@@ -35,30 +39,23 @@ at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t si
   const at::Tensor given = as_grid(dy).contiguous();
   const int64_t outputs = given.size(3);
   const int64_t positions = given.numel() / outputs;
-  TORCH_CHECK(positions > 0 && given.scalar_type() == at::kBFloat16);
-  const kernels::Patches patches = {static_cast<const kernels::Bf16*>(input.data_ptr()),
-                                    input.size(1),
-                                    input.size(2),
-                                    input.size(3),
-                                    given.size(1),
-                                    given.size(2),
-                                    side,
-                                    geometry.stride,
-                                    geometry.padding,
-                                    geometry.dilation};
+  TORCH_CHECK(positions > 0 && given.scalar_type() == input.scalar_type());
+  const kernels::Patches patches = {buffer_of(input), input.size(1),    input.size(2), input.size(3),
+                                    given.size(1),    given.size(2),    side,          geometry.stride,
+                                    geometry.padding, geometry.dilation};
   const int64_t columns = patches.padded_size();
-  const auto* gradient = static_cast<const kernels::Bf16*>(given.data_ptr());
   at::Tensor sums;
   // Threads that share the positions need sums of their own. Threads that share the outputs each copy every patch.
   if (positions > 4 * outputs * at::get_num_threads()) {
     sums = sum_slices(positions, outputs * columns, [&](int64_t first, int64_t count, float* to) {
-      kernels::weight_gradient({patches, gradient, outputs, outputs, first, count}, to);
+      kernels::weight_gradient({patches, buffer_of(given), outputs, outputs, first, count}, to);
     });
   } else {
     sums = at::empty({outputs * columns}, at::kFloat);
-    for_slices(outputs / channel_step, [&](int64_t first, int64_t count) {
-      kernels::weight_gradient({patches, gradient + first * channel_step, outputs, count * channel_step, 0, positions},
-                               sums.data_ptr<float>() + first * channel_step * columns);
+    const int64_t step = std::gcd(outputs, channel_step);
+    for_slices(outputs / step, [&](int64_t first, int64_t count) {
+      kernels::weight_gradient({patches, buffer_of(given, first * step), outputs, count * step, 0, positions},
+                               sums.data_ptr<float>() + first * step * columns);
     });
   }
   return as_map(sums.view({outputs, columns}).slice(1, 0, patches.size()).unflatten(1, {side, side, -1}));

@@ -3,7 +3,8 @@
 #include "unseen/core/tensor.h"
 #include "unseen/ops/onednn.h"
 
-/// The gradients of weights on a CPU. In bf16, oneDNN's reach half to three quarters of the peak, so we have a kernel.
+/// The gradients of weights on a CPU. oneDNN's reach between a fifth and three quarters of the peak, so we have a
+/// kernel.
 namespace unseen::ops {
 
 /// Whether the kernel serves this input, and weights of this shape: [out, in] or [out, in, side, side].

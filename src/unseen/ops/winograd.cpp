@@ -1,6 +1,6 @@
 #include "unseen/ops/winograd.h"
 
-#include "unseen/ops/kernels/winograd.h"
+#include "unseen/ops/kernels/outer_products.h"
 #include "unseen/ops/slices.h"
 
 namespace unseen::ops {
@@ -30,6 +30,9 @@ const at::Tensor& filter_transform() {
 
 int64_t steps(int64_t length, int64_t step) { return (length + step - 1) / step; }
 
+/// Products are quickest in whole panels.
+int64_t padded(int64_t outputs) { return kernels::rounded_up(outputs, kernels::panel_step()); }
+
 int64_t square_count(const at::Tensor& grid) {
   return grid.size(0) * steps(grid.size(1), kernels::square_side) * steps(grid.size(2), kernels::square_side);
 }
@@ -38,17 +41,21 @@ int64_t square_count(const at::Tensor& grid) {
 /// `outputs` in the other.
 template <class Work>
 void for_runs(const at::Tensor& grid, int64_t outputs, int64_t start, int64_t length, Work work) {
-  constexpr int64_t most_at_once = 132;  // So that their transforms stay in the caches.
-  constexpr int64_t line = 16;           // One more of the cache's, so that the planes fall on different sets.
+  // A short run stays in the second cache, but each run reads all the filters.
+  const int64_t most_at_once =
+      std::clamp<int64_t>(std::min(grid.size(3), outputs) / 2, 36, kernels::most_outer_products);
+  constexpr int64_t line = kernels::spare_floats;  // One more of the cache's, so that planes fall on different sets.
   const int64_t each = kernels::rounded_up(steps(length, steps(length, most_at_once)), 6);
   const at::Tensor before = at::empty({planes, each * grid.size(3) + line}, at::kFloat);
-  const at::Tensor after = at::empty({planes, each * outputs + line}, at::kFloat);
+  const at::Tensor after = at::empty({planes, each * padded(outputs) + line}, at::kFloat);
   for (int64_t first = start; first < start + length; first += each) {
-    const int64_t count = std::min(each, start + length - first);
-    const Squares in = {grid.size(1),  grid.size(2), grid.size(3), first, count, before.data_ptr<float>(),
-                        before.size(1)};
+    const auto squares = [&](int64_t channels, int64_t row_stride, const at::Tensor& room) -> Squares {
+      return {grid.size(1),           grid.size(2), channels,    first, std::min(each, start + length - first),
+              room.data_ptr<float>(), row_stride,   room.size(1)};
+    };
+    const Squares in = squares(grid.size(3), grid.size(3), before);
     kernels::transform_windows(in, elements<float>(grid).data());
-    work(in, Squares{in.height, in.width, outputs, first, count, after.data_ptr<float>(), after.size(1)});
+    work(in, squares(outputs, padded(outputs), after));
   }
 }
 
@@ -65,9 +72,8 @@ Winograd::Winograd(const Affine& kernel)
     : bias_(kernel.bias.defined() ? kernel.bias.contiguous() : kernel.weight.new_zeros({kernel.weight.size(0)})) {
   const int64_t outputs = kernel.weight.size(0);
   const int64_t inputs = kernel.weight.size(1);
-  const int64_t padded = kernels::rounded_up(outputs, kernels::panel_step());
-  panels_ = at::empty({planes, padded, inputs}, at::kFloat);
-  no_terms_ = at::empty({3, padded}, at::kFloat).zero_();
+  panels_ = at::empty({planes, padded(outputs), inputs}, at::kFloat);
+  no_terms_ = at::empty({3, padded(outputs)}, at::kFloat).zero_();
   const at::Tensor all = filter_transform().mm(kernel.weight.reshape({-1, 9}).t());
   const float* from = elements<float>(all).data();
   for_slices(planes, [&](int64_t first, int64_t count) {
@@ -77,8 +83,12 @@ Winograd::Winograd(const Affine& kernel)
 }
 
 kernels::Panels Winograd::panels_of(int64_t plane) const {
-  return {Operand::fp32, bias_.size(0), panels_.size(2), panels_.data_ptr<float>() + plane * panels_.stride(0),
+  return {Operand::fp32, panels_.size(1), panels_.size(2), panels_.data_ptr<float>() + plane * panels_.stride(0),
           no_terms_.data_ptr<float>()};
+}
+
+void Winograd::multiply(const Squares& in, const Squares& out) const {
+  for (int64_t i = 0; i < planes; ++i) multiply_rows(in.plane(i), in.count, panels_of(i), out.plane(i));
 }
 
 at::Tensor Winograd::operator()(const at::Tensor& x, const Ending& ending) const {
@@ -90,9 +100,7 @@ at::Tensor Winograd::operator()(const at::Tensor& x, const Ending& ending) const
   const bool rectifies = ending.activation == Activation::relu;
   for_slices(square_count(grid), [&](int64_t start, int64_t length) {
     for_runs(grid, y.size(3), start, length, [&](const Squares& in, const Squares& out) {
-      for (int64_t i = 0; i < planes; ++i)
-        multiply_rows(in.transforms + i * in.plane_stride, in.count, panels_of(i),
-                      out.transforms + i * out.plane_stride);
+      multiply(in, out);
       kernels::restore_squares(out, bias_.data_ptr<float>(), residual.defined() ? residual.data_ptr<float>() : nullptr,
                                rectifies, y.data_ptr<float>());
     });
@@ -100,18 +108,25 @@ at::Tensor Winograd::operator()(const at::Tensor& x, const Ending& ending) const
   return rectifies ? y : activate(y, ending.activation);
 }
 
-at::Tensor Winograd::filter_gradient(const at::Tensor& dy, const at::Tensor& x) {
-  const int64_t rows = kernels::rounded_up(dy.size(3), kernels::row_step);
-  const int64_t columns = kernels::rounded_up(x.size(3), kernels::vector_step());
-  const at::Tensor sums =
-      sum_slices(square_count(x), planes * rows * columns, [&](int64_t start, int64_t length, float* to) {
-        for_runs(x, dy.size(3), start, length, [&](const Squares& in, const Squares& out) {
-          kernels::spread_squares(out, elements<float>(dy).data());
-          kernels::add_plane_products(out, in, to);
-        });
-      });
-  const at::Tensor by_plane = sums.view({planes, rows, columns}).narrow(1, 0, dy.size(3)).narrow(2, 0, x.size(3));
-  return by_plane.flatten(1).t().mm(filter_transform()).view({dy.size(3), x.size(3), 3, 3});
+// The gradient of the input is a convolution of dy with the filters turned round. Its sum with x as weights has the
+// same gradient in the filters as the loss, so both gradients need only the windows of dy.
+Tensors Winograd::gradients(const at::Tensor& filters, const at::Tensor& dy, const at::Tensor& x) {
+  const Winograd turned({filters.transpose(0, 1).flip({2, 3})});
+  const at::Tensor dx = at::empty(x.sizes(), at::kFloat);
+  const int64_t stride = padded(x.size(3));
+  const int64_t each = dy.size(3) * stride;
+  const at::Tensor sums = sum_slices(square_count(x), planes * each, [&](int64_t start, int64_t length, float* to) {
+    for_runs(dy, x.size(3), start, length, [&](const Squares& in, const Squares& out) {
+      turned.multiply(in, out);
+      kernels::restore_squares(out, turned.bias_.data_ptr<float>(), nullptr, false, dx.data_ptr<float>());
+      kernels::spread_squares(out, elements<float>(x).data());
+      for (int64_t i = 0; i < planes; ++i)
+        kernels::add_outer_products({in.plane(i), in.channels}, {out.plane(i), stride}, in.count, to + i * each,
+                                    stride);
+    });
+  });
+  const at::Tensor by_plane = sums.view({planes, -1, stride}).narrow(2, 0, x.size(3));
+  return {dx, by_plane.flatten(1).t().mm(filter_transform().flip(1)).view(filters.sizes())};
 }
 
 }  // namespace unseen::ops

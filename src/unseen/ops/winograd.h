@@ -1,5 +1,6 @@
 #pragma once
 
+#include "unseen/ops/kernels/winograd.h"
 #include "unseen/ops/product.h"
 
 namespace unseen::ops {
@@ -16,11 +17,13 @@ class Winograd {
   /// As a `Product` of filters.
   at::Tensor operator()(const at::Tensor& x, const Ending& ending) const;
 
-  /// From the gradient of the output and from the input, both [batch, height, width, channels], that of the filters.
-  static at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x);
+  /// From the gradient of the output and from the input, both [batch, height, width, channels], the gradients of the
+  /// input and of the filters.
+  static Tensors gradients(const at::Tensor& filters, const at::Tensor& dy, const at::Tensor& x);
 
  private:
   kernels::Panels panels_of(int64_t plane) const;
+  void multiply(const kernels::Squares& in, const kernels::Squares& out) const;
 
   at::Tensor bias_;
   at::Tensor panels_;  ///< [planes, padded outputs, inputs]

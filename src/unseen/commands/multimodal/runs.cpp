@@ -1,6 +1,7 @@
 #include "unseen/commands/multimodal/runs.h"
 
 #include "unseen/commands/multimodal/scoring.h"
+#include "unseen/core/device.h"
 #include "unseen/core/digest.h"
 #include "unseen/core/format.h"
 #include "unseen/features/precision_check.h"
@@ -275,7 +276,7 @@ std::vector<Outcome> run_all(const MultimodalOptions& options, const Plan& plan,
     result.run = {{"model", options.encoder},
                   {"data", options.data},
                   {"precision", ops::name_of(learner.precision())},
-                  {"device", c10::DeviceTypeName(context.runtime.device.type(), /*lower_case=*/true)}};
+                  {"device", kind_of(context.runtime.device)}};
   }
   return outcomes;
 }

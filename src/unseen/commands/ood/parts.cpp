@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "unseen/core/device.h"
 #include "unseen/core/format.h"
 #include "unseen/data/batch.h"
 #include "unseen/models/on_ranks.h"
@@ -194,7 +195,7 @@ void Examiner::prepare(const Model& model, const Part& part, const std::optional
       {"architecture", info.architecture},
       {"preprocessing", part.catalog().inputs ? "none: the data gives the network's inputs" : info.recipe.describe()},
       {"precision", info.own_precision.empty() ? "fp32" : info.own_precision},
-      {"device", c10::DeviceTypeName(info.device.type(), /*lower_case=*/true)}};
+      {"device", kind_of(info.device)}};
 }
 
 Features Examiner::screen(const Dataset& data) const {

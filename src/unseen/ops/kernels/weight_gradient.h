@@ -4,7 +4,7 @@
 
 namespace unseen::ops::kernels {
 
-/// Counts of channels are multiples of this.
+/// In bf16, counts of channels are multiples of this.
 constexpr int64_t channel_step = 16;
 /// Rows of sums are padded to a multiple of this.
 constexpr int64_t column_step = 64;
@@ -12,7 +12,7 @@ constexpr int64_t column_step = 64;
 /// What a convolution reads for each position of its output: side x side pixels of a channels-last map. For a fully
 /// connected layer the map is one column of pixels.
 struct Patches {
-  const Bf16* data;
+  Buffer map;
   int64_t height;
   int64_t width;
   int64_t channels;
@@ -29,14 +29,14 @@ struct Patches {
 
 struct WeightGradient {
   Patches input;
-  const Bf16* gradient;  ///< [positions, all_outputs], from the first of the outputs that are asked for.
+  Buffer gradient;  ///< [positions, all_outputs] of the map's type, from the first of the outputs that are asked for.
   int64_t all_outputs;
   int64_t outputs;
   int64_t first_position;
   int64_t positions;
 };
 
-/// Whether this CPU can run `weight_gradient`.
+/// Whether this CPU can run `weight_gradient` in bf16.
 bool has_weight_gradient();
 
 /// Writes gradient' patches to `sums`, which is [outputs, padded_size()].

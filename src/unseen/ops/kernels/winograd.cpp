@@ -1,7 +1,6 @@
 #include "unseen/ops/kernels/winograd.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "unseen/ops/kernels/targets.h"
 
@@ -9,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "unseen/ops/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "unseen/ops/kernels/tiles-inl.h"
+#include "unseen/ops/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace unseen::ops::kernels::HWY_NAMESPACE {
@@ -86,11 +85,19 @@ HWY_INLINE void for_channels(int64_t count, bool may_repeat, Step step) {
   for_lanes(whole, [&](auto d, int64_t i) HWY_ATTR { step(d, std::min<int64_t>(i, count - hn::MaxLanes(d))); });
 }
 
+/// Asks memory for the same channel of a later square. The CPU does not foresee a walk along several rows at once.
+HWY_INLINE void fetch_ahead(const float* corner, const Squares& squares) {
+  const float* later = corner + 2 * square_side * squares.channels;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < square_side * square_side; ++i)
+    __builtin_prefetch(later + (i / square_side * squares.width + i % square_side) * squares.channels);
+}
+
 /// Applies `along` to both axes of the `Side` x `Side` pixels that are centred on each square.
 template <int64_t Side, class Along>
 HWY_INLINE void transform_each(const Squares& squares, const float* images, Along along) {
   constexpr int64_t margin = (Side - square_side) / 2;
-  const auto [height, width, channels, first, count, transforms, stride] = squares;
+  const auto [height, width, channels, first, count, transforms, row_stride, stride] = squares;
   for (int64_t square = 0; square < count; ++square) {
     const Corner corner(squares, first + square);
     const float* pixels[Side][Side];
@@ -101,19 +108,22 @@ HWY_INLINE void transform_each(const Squares& squares, const float* images, Alon
         pixels[y + margin][x + margin] = is_inside ? images + corner.offset + (y * width + x) * channels : nullptr;
       }
     }
-    for_channels(channels, true, [&, to = transforms + square * channels, stride = stride](auto d, int64_t i) HWY_ATTR {
-      hn::Vec<decltype(d)> half[Side][window_side];
-      for (int64_t y = 0; y < Side; ++y) {
-        along(
-            d, [&](int64_t x) HWY_ATTR { return pixels[y][x] != nullptr ? load(d, pixels[y][x] + i) : hn::Zero(d); },
-            [&](int64_t x, auto value) HWY_ATTR { half[y][x] = value; });
-      }
-      for (int64_t x = 0; x < window_side; ++x) {
-        along(
-            d, [&](int64_t y) HWY_ATTR { return half[y][x]; },
-            [&](int64_t y, auto value) HWY_ATTR { store(d, value, to + (y * window_side + x) * stride + i); });
-      }
-    });
+    for_channels(
+        channels, true, [&, to = transforms + square * row_stride, stride = stride](auto d, int64_t i) HWY_ATTR {
+          fetch_ahead(images + corner.offset + margin * width * channels + i, squares);
+          hn::Vec<decltype(d)> half[Side][window_side];
+          for (int64_t y = 0; y < Side; ++y) {
+            along(
+                d,
+                [&](int64_t x) HWY_ATTR { return pixels[y][x] != nullptr ? load(d, pixels[y][x] + i) : hn::Zero(d); },
+                [&](int64_t x, auto value) HWY_ATTR { half[y][x] = value; });
+          }
+          for (int64_t x = 0; x < window_side; ++x) {
+            along(
+                d, [&](int64_t y) HWY_ATTR { return half[y][x]; },
+                [&](int64_t y, auto value) HWY_ATTR { store(d, value, to + (y * window_side + x) * stride + i); });
+          }
+        });
   }
 }
 
@@ -129,43 +139,6 @@ void spread_squares(const Squares& squares, const float* gradient) {
                               __attribute__((always_inline)) { spread(d, get, put); });
 }
 
-int64_t vector_step() { return lanes; }
-
-/// Some vectors of columns, copied into a `panel` that stays in the first cache, against all of `left`.
-template <int64_t Vectors>
-HWY_NOINLINE void add_columns(const float* left, int64_t rows, const float* right, int64_t columns, int64_t count,
-                              float* panel, float* sums) {
-  constexpr int64_t width = Vectors * lanes;
-  const int64_t stride = rounded_up(columns, lanes);
-  for (int64_t k = 0; k < count; ++k) {
-    for (int64_t i = 0; i < width; i += lanes)
-      store(Wide(), load(Wide(), right + k * columns + i), panel + k * width + i);
-  }
-  for (int64_t top = 0; top < rows; top += row_step, sums += row_step * stride) {
-    Tile<Operand::fp32, row_step, Vectors> tile;
-    tile.each([=](Vec&, int64_t row, int64_t at) HWY_ATTR { __builtin_prefetch(sums + row * stride + at, 1); });
-    for (int64_t k = 0; k < count; ++k)
-      tile.add([from = left + k * rows + top](int64_t row) HWY_ATTR { return from[row]; }, panel + k * width);
-    tile.each([=](Vec& sum, int64_t row, int64_t at) HWY_ATTR {
-      store(Wide(), hn::Add(sum, load(Wide(), sums + row * stride + at)), sums + row * stride + at);
-    });
-  }
-}
-
-void add_plane_products(const Squares& left, const Squares& right, float* sums) {
-  const int64_t stride = rounded_up(right.channels, lanes);
-  std::vector<float> panel(left.count * tile_vectors * lanes);
-  for (int64_t plane = 0; plane < planes; ++plane, sums += rounded_up(left.channels, row_step) * stride) {
-    for (int64_t column = 0; column < stride;) {
-      const bool is_wide = column + tile_vectors * lanes <= stride;
-      (is_wide ? add_columns<tile_vectors> : add_columns<1>)(left.transforms + plane * left.plane_stride, left.channels,
-                                                             right.transforms + plane * right.plane_stride + column,
-                                                             right.channels, left.count, panel.data(), sums + column);
-      column += is_wide ? tile_vectors * lanes : lanes;
-    }
-  }
-}
-
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images) {
   const int64_t channels = squares.channels;
   const int64_t line = squares.width * channels;
@@ -175,7 +148,8 @@ void restore_squares(const Squares& squares, const float* bias, const float* res
     const int64_t rows = std::min(square_side, squares.height - corner.row);
     const int64_t columns = std::min(square_side, squares.width - corner.column);
     for_channels(channels, residual != images,
-                 [=, from = squares.transforms + square * channels](auto d, int64_t i) HWY_ATTR {
+                 [=, from = squares.transforms + square * squares.row_stride](auto d, int64_t i) HWY_ATTR {
+                   fetch_ahead(images + corner.offset + i, squares);
                    hn::Vec<decltype(d)> half[square_side][window_side];
                    for (int64_t x = 0; x < window_side; ++x) {
                      restore(
@@ -205,8 +179,6 @@ namespace unseen::ops::kernels {
 
 HWY_EXPORT(transform_windows);
 HWY_EXPORT(spread_squares);
-HWY_EXPORT(vector_step);
-HWY_EXPORT(add_plane_products);
 HWY_EXPORT(restore_squares);
 
 void transform_windows(const Squares& squares, const float* images) {
@@ -215,12 +187,6 @@ void transform_windows(const Squares& squares, const float* images) {
 
 void spread_squares(const Squares& squares, const float* gradient) {
   HWY_DYNAMIC_DISPATCH(spread_squares)(squares, gradient);
-}
-
-int64_t vector_step() { return HWY_DYNAMIC_DISPATCH(vector_step)(); }
-
-void add_plane_products(const Squares& left, const Squares& right, float* sums) {
-  HWY_DYNAMIC_DISPATCH(add_plane_products)(left, right, sums);
 }
 
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images) {

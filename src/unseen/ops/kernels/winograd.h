@@ -21,7 +21,10 @@ struct Squares {
   int64_t first;
   int64_t count;
   float* transforms;
+  int64_t row_stride;
   int64_t plane_stride;
+
+  float* plane(int64_t index) const { return transforms + index * plane_stride; }
 };
 
 /// Transforms the window around each square, with zeros beyond the image.
@@ -29,14 +32,6 @@ void transform_windows(const Squares& squares, const float* images);
 
 /// From the gradient of the images that `restore_squares` gives, that of the transforms.
 void spread_squares(const Squares& squares, const float* gradient);
-
-/// Rows and columns of the sums below are padded to multiples of these.
-constexpr int64_t row_step = 6;
-int64_t vector_step();
-
-/// For each plane, sums += left' right, which is [left.channels, right.channels]. A few floats beyond each plane are
-/// read.
-void add_plane_products(const Squares& left, const Squares& right, float* sums);
 
 /// images = the inverse transform + bias + residual, and at least 0 if it `rectifies`. The residual may be null.
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images);
