@@ -9,6 +9,7 @@
 #include "unseen/ops/norm.h"
 #include "unseen/ops/pool.h"
 #include "unseen/ops/training.h"
+#include "unseen/ops/weight_gradient.h"
 
 namespace unseen::ops {
 namespace {
@@ -183,13 +184,14 @@ TEST_P(FastPath, GradientsOfWeightsThatSuitTheKernel) {
 TEST_P(FastPath, GradientsOfFiltersOfAnyWidth) {
   const int64_t in = between(16, 70);
   const int64_t side = between(1, 3);
-  const at::Tensor weight = at::randn({between(1, 70), in, side, side}) / 8;
-  const Conv conv({weight}, {.stride = between(1, 2), .padding = between(0, 2), .dilation = between(1, 2)});
+  const ConvGeometry geometry = {.stride = between(1, 2), .padding = between(0, 2), .dilation = between(1, 2)};
   const OperatorThreads several(between(2, 3));
-  for (const int64_t size :
-       {5, 30}) {  // Threads share out the outputs of a small map, and the positions of a large one.
+  // Threads share out many outputs on a small map, and the positions of a large one.
+  for (const auto& [out, size] : {std::pair(between(192, 230), 6), std::pair(between(1, 40), 30)}) {
+    const at::Tensor weight = at::randn({out, in, side, side}) / 8;
     const at::Tensor x = at::randn({3, in, size, size + 1});
-    expect_same_gradients({x, weight}, [&] { return conv(x); });
+    ASSERT_TRUE(suits_kernel(x, weight.sizes(), geometry));
+    expect_same_gradients({x, weight}, [&] { return Conv({weight}, geometry)(x); });
   }
 }
 

@@ -73,7 +73,7 @@ at::Tensor ordinary(const at::Tensor& x, const at::Tensor& filters, const at::Te
   const auto slide = [&](const at::Tensor& map, const at::Tensor& weights, const at::Tensor& offsets) {
     return at::conv2d(map, weights, offsets, geometry.stride, geometry.padding, geometry.dilation, geometry.groups);
   };
-  if (!has_kernels(x) || !needs_gradient(filters) || geometry.groups > 1 || !suits_kernel(x, filters.sizes()))
+  if (!has_kernels(x) || !needs_gradient(filters) || geometry.groups > 1 || !suits_kernel(x, filters.sizes(), geometry))
     return slide(x, lay_out(filters), bias);
   const at::Tensor laid_out = lay_out(filters.detach());
   const auto backward = [geometry, has_bias = bias.defined()](const at::Tensor& gradient, const Tensors& saved) {

@@ -10,13 +10,27 @@
 #include "unseen/ops/transpose.h"
 
 namespace unseen::ops {
+namespace {
 
 using kernels::channel_step;
 
-bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights) {
-  if (weights[1] < channel_step || (weights.size() == 4 && weights[2] != weights[3])) return false;
-  return x.scalar_type() == at::kFloat || (x.scalar_type() == at::kBFloat16 && weights[0] % channel_step == 0 &&
-                                           weights[1] % channel_step == 0 && kernels::has_weight_gradient());
+/// Threads that share the positions need sums of their own. Threads that share the outputs each copy every patch.
+bool shares_positions(int64_t positions, int64_t outputs) { return positions > 4 * outputs * at::get_num_threads(); }
+
+bool suits_bf16(const at::Tensor& x, int64_t outputs) {
+  return x.scalar_type() == at::kBFloat16 && outputs % channel_step == 0 && x.size(1) % channel_step == 0 &&
+         kernels::has_weight_gradient();
+}
+
+}  // namespace
+
+bool suits_kernel(const at::Tensor& x, at::IntArrayRef filters, const ConvGeometry& geometry) {
+  constexpr int64_t repays_copies = 64;  // Outputs for each thread.
+  const int64_t side = filters[2];
+  if (x.numel() == 0 || x.size(1) < channel_step || filters[3] != side) return false;
+  if (x.scalar_type() != at::kFloat) return suits_bf16(x, filters[0]);
+  const int64_t positions = x.size(0) * geometry.output_size(x.size(2), side) * geometry.output_size(x.size(3), side);
+  return shares_positions(positions, filters[0]) || filters[0] >= repays_copies * at::get_num_threads();
 }
 
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
@@ -29,7 +43,7 @@ at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x) {
     }
     return sum;
   }
-  if (!suits_kernel(x, {dy.size(1), x.size(1)})) return dy.t().mm(x);
+  if (!suits_bf16(x, dy.size(1))) return dy.t().mm(x);
   const auto as_column = [](const at::Tensor& rows) { return as_map(rows.view({1, rows.size(0), 1, -1})); };
   return filter_gradient(as_column(dy), as_column(x), 1, {}).flatten(1);
 }
@@ -45,8 +59,7 @@ at::Tensor filter_gradient(const at::Tensor& dy, const at::Tensor& x, int64_t si
                                     geometry.padding, geometry.dilation};
   const int64_t columns = patches.padded_size();
   at::Tensor sums;
-  // Threads that share the positions need sums of their own. Threads that share the outputs each copy every patch.
-  if (positions > 4 * outputs * at::get_num_threads()) {
+  if (shares_positions(positions, outputs)) {
     sums = sum_slices(positions, outputs * columns, [&](int64_t first, int64_t count, float* to) {
       kernels::weight_gradient({patches, buffer_of(given), outputs, outputs, first, count}, to);
     });

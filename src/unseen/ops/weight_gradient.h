@@ -7,10 +7,10 @@
 /// kernel.
 namespace unseen::ops {
 
-/// Whether the kernel serves this input, and weights of this shape: [out, in] or [out, in, side, side].
-bool suits_kernel(const at::Tensor& x, at::IntArrayRef weights);
+/// Whether the kernel serves this map, and filters of this shape.
+bool suits_kernel(const at::Tensor& x, at::IntArrayRef filters, const ConvGeometry& geometry);
 
-/// dy' x, for [rows, out] and [rows, in], whether or not they suit the kernel.
+/// dy' x, for [rows, out] and [rows, in], of any shape.
 at::Tensor weight_gradient(const at::Tensor& dy, const at::Tensor& x);
 
 /// [out, in, side, side] in fp32, for maps that suit the kernel.

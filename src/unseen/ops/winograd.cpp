@@ -45,7 +45,9 @@ void for_runs(const at::Tensor& grid, int64_t outputs, int64_t start, int64_t le
   const int64_t most_at_once =
       std::clamp<int64_t>(std::min(grid.size(3), outputs) / 2, 36, kernels::most_outer_products);
   constexpr int64_t line = kernels::spare_floats;  // One more of the cache's, so that planes fall on different sets.
-  const int64_t each = kernels::rounded_up(steps(length, steps(length, most_at_once)), 6);
+  constexpr int64_t tile = 6;
+  static_assert(kernels::most_outer_products % tile == 0);
+  const int64_t each = kernels::rounded_up(steps(length, steps(length, most_at_once)), tile);
   const at::Tensor before = at::empty({planes, each * grid.size(3) + line}, at::kFloat);
   const at::Tensor after = at::empty({planes, each * padded(outputs) + line}, at::kFloat);
   for (int64_t first = start; first < start + length; first += each) {
@@ -108,8 +110,8 @@ at::Tensor Winograd::operator()(const at::Tensor& x, const Ending& ending) const
   return rectifies ? y : activate(y, ending.activation);
 }
 
-// The gradient of the input is a convolution of dy with the filters turned round. Its sum with x as weights has the
-// same gradient in the filters as the loss, so both gradients need only the windows of dy.
+// dx is a convolution of dy with the filters turned round. sum(dx * x) equals sum(dy * y), and so has the loss's
+// gradient in the filters. Both gradients therefore come from the windows of dy.
 Tensors Winograd::gradients(const at::Tensor& filters, const at::Tensor& dy, const at::Tensor& x) {
   const Winograd turned({filters.transpose(0, 1).flip({2, 3})});
   const at::Tensor dx = at::empty(x.sizes(), at::kFloat);

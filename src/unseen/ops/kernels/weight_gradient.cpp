@@ -120,7 +120,7 @@ void sum_pairs(const WeightGradient& job, float* sums) {
 void sum_floats(const WeightGradient& job, float* sums) {
   const Patches& x = job.input;
   const int64_t taps = x.side * x.side;
-  // Taps of whole vectors are taken one at a time, so that their copies stay in the second cache.
+  // Taps that fill whole tiles are taken one at a time, so that their copies stay in the second cache.
   const int64_t together = x.channels % (tile_vectors * lanes) == 0 ? 1 : taps;
   const int64_t width = together * x.channels;
   std::vector<float> patches(most_outer_products * width + spare_floats);

@@ -133,10 +133,9 @@ void transform_windows(const Squares& squares, const float* images) {
   });
 }
 
-void spread_squares(const Squares& squares, const float* gradient) {
-  transform_each<square_side>(squares, gradient,
-                              [](auto d, auto get, auto put) HWY_ATTR
-                              __attribute__((always_inline)) { spread(d, get, put); });
+void spread_squares(const Squares& squares, const float* images) {
+  transform_each<square_side>(
+      squares, images, [](auto d, auto get, auto put) HWY_ATTR __attribute__((always_inline)) { spread(d, get, put); });
 }
 
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images) {
@@ -185,8 +184,8 @@ void transform_windows(const Squares& squares, const float* images) {
   HWY_DYNAMIC_DISPATCH(transform_windows)(squares, images);
 }
 
-void spread_squares(const Squares& squares, const float* gradient) {
-  HWY_DYNAMIC_DISPATCH(spread_squares)(squares, gradient);
+void spread_squares(const Squares& squares, const float* images) {
+  HWY_DYNAMIC_DISPATCH(spread_squares)(squares, images);
 }
 
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images) {

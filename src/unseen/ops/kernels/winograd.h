@@ -13,7 +13,8 @@ constexpr int64_t square_side = 4;
 constexpr int64_t window_side = square_side + 2;
 constexpr int64_t planes = window_side * window_side;
 
-/// A run of the squares that cover a batch of images, and their transforms: `planes` matrices of [count, channels].
+/// A run of the squares that cover a batch of images, and their transforms: `planes` matrices of [count, channels],
+/// whose rows are `row_stride` apart.
 struct Squares {
   int64_t height;
   int64_t width;
@@ -30,8 +31,8 @@ struct Squares {
 /// Transforms the window around each square, with zeros beyond the image.
 void transform_windows(const Squares& squares, const float* images);
 
-/// From the gradient of the images that `restore_squares` gives, that of the transforms.
-void spread_squares(const Squares& squares, const float* gradient);
+/// Applies the transpose of `restore_squares`' transform to each square.
+void spread_squares(const Squares& squares, const float* images);
 
 /// images = the inverse transform + bias + residual, and at least 0 if it `rectifies`. The residual may be null.
 void restore_squares(const Squares& squares, const float* bias, const float* residual, bool rectifies, float* images);
