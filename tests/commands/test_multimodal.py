@@ -124,6 +124,17 @@ def test_training_sees_neither_the_test_frames_nor_the_target_images_of_labelled
     )
 
 
+def test_a_near_miss_is_told_what_was_meant(listed, tmp_path):
+    command = ["multimodal", listed[0], *QUICK, "--objective", "hcmoco", "--out", tmp_path]
+    run(*command)
+    message = refusal(*command, "--seed", 2)
+    assert "with seed = 0" in message
+    assert "other weights" not in message
+    for folder in (tmp_path, tmp_path / "model"):
+        assert f"{tmp_path}/model/rgb and {tmp_path}/model/depth" in refusal("layers", folder, listed[0].parent)
+    assert "resnet18" in refusal("multimodal", listed[0], "--encoder", "resnet18x")
+
+
 def test_an_objective_does_not_depend_on_its_company(listed):
     together = run("multimodal", listed[0], *QUICK, "--seeds", 2)
     alone = run("multimodal", listed[0], *QUICK, "--objective", "hcmoco")

@@ -140,9 +140,14 @@ Checkpoint::Description Checkpoint::read_description(const std::string& name, co
   if (!config || config->text("architecture").find("clip") != std::string::npos) {
     if (const auto whole = repository->find("open_clip_config.json")) config.emplace(*whole);
   }
-  if (!config)
-    throw repository->missing("config.json", "give a folder written by save_pretrained; MODEL comes before DATA");
-  return {repository, std::move(*config)};
+  if (config) return {repository, std::move(*config)};
+  Strings within;
+  for (const char* place : {"model", "model/rgb", "model/depth", "rgb", "depth"}) {
+    if (fs::exists(fs::path(name) / place / "config.json")) within.push_back((fs::path(name) / place).string());
+  }
+  throw repository->missing("config.json", within.empty()
+                                               ? "give a folder written by save_pretrained; MODEL comes before DATA"
+                                               : "give a model inside it: " + listed(within));
 }
 
 Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const {
@@ -150,6 +155,11 @@ Checkpoint::Description Checkpoint::describe(const ProgressSink& progress) const
   if (const std::optional<Config> config = is_bare_ ? cloud_config(arch) : untrained_config(name_, options_);
       config && (is_bare_ || (is_untrained_ && arch.empty())))
     return {nullptr, *config};
+  if (options_.untrained && !contains(name_, '/') && !fs::exists(name_)) {
+    throw Error(
+        name_, "it is neither a folder nor a known architecture",
+        suggestion(name_, timm_names()) + "give a timm name from `unseen list --json`, a folder or an owner/name");
+  }
   if (!is_bare_ && arch.empty()) return read_description(name_, progress);
   if (!is_bare_)
     throw Error(name_, "--arch is for a file of weights, and there is no such file",

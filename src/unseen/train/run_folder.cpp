@@ -29,11 +29,15 @@ Journal journal_of(const Json& saved) {
 }
 
 std::string differences(const Json& before, const Json& now) {
+  // Untrained weights and the choice of images follow from the seed.
+  const bool is_reseeded = before.contains("seed") && now.contains("seed") && before["seed"] != now["seed"];
   Strings changes;
   for (const auto& [key, value] : now.items()) {
     if (!before.contains(key) || before[key] == value) continue;
-    changes.push_back(key.starts_with("digest_") ? "other " + key.substr(key.find('_') + 1)
-                                                 : sformat("{} = {}", key, dump_json(before[key])));
+    const bool is_digest = key.starts_with("digest_");
+    if (is_digest && is_reseeded) continue;
+    changes.push_back(is_digest ? "other " + key.substr(key.find('_') + 1)
+                                : sformat("{} = {}", key, dump_json(before[key])));
   }
   return listed(changes);
 }
