@@ -1,5 +1,6 @@
 #pragma once
 
+#include "unseen/ops/backward.h"
 #include "unseen/ops/kernels/winograd.h"
 #include "unseen/ops/product.h"
 
